@@ -1,0 +1,36 @@
+#ifndef BATON_BASE_MESSAGE_CHANNEL_H_
+#define BATON_BASE_MESSAGE_CHANNEL_H_
+
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "google/protobuf/io/zero_copy_stream_impl.h"
+#include "google/protobuf/message_lite.h"
+
+namespace baton {
+
+// The descriptor on which baton-engine finds the channel to its worker.
+inline constexpr int kEngineChannelFd = 3;
+
+// Length-delimited messages over a stream socket. Any thread may send; one thread receives.
+class MessageChannel {
+ public:
+  // Owns `socket`.
+  explicit MessageChannel(int socket);
+  ~MessageChannel();
+
+  absl::Status Send(const google::protobuf::MessageLite& message);
+
+  // Blocks. Returns false once the other side has closed or Shutdown was called.
+  bool Receive(google::protobuf::MessageLite& message);
+
+  void Shutdown();
+
+ private:
+  const int socket_;
+  absl::Mutex send_mutex_;
+  google::protobuf::io::FileInputStream input_;
+};
+
+}  // namespace baton
+
+#endif  // BATON_BASE_MESSAGE_CHANNEL_H_

@@ -1,0 +1,74 @@
+load("//tools/bazel:proto.bzl", "proto_messages", "proto_services")
+
+package(default_visibility = ["//visibility:public"])
+
+# The engine talks to its worker over a pipe, so only these packages know gRPC.
+GRPC_USERS = [
+    "//cli:__subpackages__",
+    "//controller:__subpackages__",
+    "//worker/agent:__subpackages__",
+]
+
+proto_messages(
+    name = "job",
+    source = "baton/v1/job.proto",
+)
+
+proto_messages(
+    name = "metrics",
+    source = "baton/v1/metrics.proto",
+)
+
+proto_messages(
+    name = "program",
+    source = "baton/v1/program.proto",
+)
+
+proto_messages(
+    name = "checkpoint",
+    source = "baton/v1/checkpoint.proto",
+    deps = [
+        ":job",
+        ":metrics",
+    ],
+)
+
+proto_messages(
+    name = "engine",
+    source = "baton/v1/engine.proto",
+    deps = [
+        ":job",
+        ":metrics",
+        ":program",
+    ],
+)
+
+proto_messages(
+    name = "client",
+    source = "baton/v1/client.proto",
+    deps = [
+        ":engine",
+        ":job",
+        ":metrics",
+    ],
+)
+
+proto_services(
+    name = "client_grpc",
+    messages = ":client",
+    source = "baton/v1/client.proto",
+    visibility = GRPC_USERS,
+)
+
+proto_messages(
+    name = "worker",
+    source = "baton/v1/worker.proto",
+    deps = [":engine"],
+)
+
+proto_services(
+    name = "worker_grpc",
+    messages = ":worker",
+    source = "baton/v1/worker.proto",
+    visibility = GRPC_USERS,
+)

@@ -1,0 +1,25 @@
+package(default_visibility = ["//visibility:public"])
+
+config_setting(
+    name = "cuda",
+    define_values = {"baton_device": "cuda"},
+)
+
+alias(
+    name = "torch",
+    actual = select({
+        ":cuda": "@torch_cuda//:torch",
+        "//conditions:default": "@torch_cpu//:torch",
+    }),
+    # Only these packages know tensors.
+    visibility = [
+        "//benchmarks:__subpackages__",
+        "//kernels:__subpackages__",
+        "//worker/comm:__subpackages__",
+        "//worker/engine:__subpackages__",
+        "//worker/model:__subpackages__",
+        "//worker/moe:__subpackages__",
+        "//worker/nn:__subpackages__",
+        "//worker/optimizer:__subpackages__",
+    ],
+)
