@@ -6,3 +6,23 @@ cc_library(
     hdrs = ["parameters.h"],
     deps = ["//proto:job"],
 )
+
+cc_library(
+    name = "names",
+    srcs = ["names.cc"],
+    hdrs = ["names.h"],
+    deps = ["@libs//:protobuf"],
+)
+
+cc_library(
+    name = "learning_rate",
+    srcs = ["learning_rate.cc"],
+    hdrs = ["learning_rate.h"],
+    deps = ["//proto:job"],
+)
+
+cc_library(
+    name = "resolve",
+    hdrs = ["resolve.h"],
+    deps = ["//proto:job"],
+)

@@ -1,0 +1,19 @@
+#ifndef BATON_SPEC_RESOLVE_H_
+#define BATON_SPEC_RESOLVE_H_
+
+#include "absl/status/statusor.h"
+#include "baton/v1/job.pb.h"
+
+namespace baton::spec {
+
+// Fills in every default and checks every rule. It reads the config of `model.init_from` unless the
+// job already gives the whole model, so resolving a resolved job changes nothing and reads no file.
+// Paths must be absolute. Fails with InvalidArgument, one problem a line.
+absl::StatusOr<v1::JobSpec> Resolve(const v1::JobSpec& job);
+
+// Fixes the device, which is DEVICE_CPU or DEVICE_CUDA, and the dtype if the job left it open.
+v1::JobSpec OnDevice(v1::JobSpec resolved, v1::Device device);
+
+}  // namespace baton::spec
+
+#endif  // BATON_SPEC_RESOLVE_H_
