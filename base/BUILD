@@ -23,3 +23,13 @@ cc_library(
         "@libs//:protobuf",
     ],
 )
+
+cc_library(
+    name = "address",
+    srcs = ["address.cc"],
+    hdrs = ["address.h"],
+    deps = [
+        ":status_macros",
+        "@libs//:absl",
+    ],
+)

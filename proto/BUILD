@@ -72,3 +72,12 @@ proto_services(
     source = "baton/v1/worker.proto",
     visibility = GRPC_USERS,
 )
+
+proto_messages(
+    name = "store",
+    source = "baton/v1/store.proto",
+    deps = [
+        ":client",
+        ":engine",
+    ],
+)

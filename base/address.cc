@@ -1,0 +1,105 @@
+#include "base/address.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <memory>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+namespace baton {
+namespace {
+
+using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
+
+absl::StatusOr<AddressList> LookUp(const Address& address, int socket_type) {
+  addrinfo hints{};
+  hints.ai_socktype = socket_type;
+  hints.ai_flags = AI_NUMERICSERV;
+  addrinfo* list = nullptr;
+  const std::string port = absl::StrCat(address.port);
+  if (const int error = getaddrinfo(address.host.c_str(), port.c_str(), &hints, &list)) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot resolve ", address.host, ": ", gai_strerror(error)));
+  }
+  return AddressList(list, freeaddrinfo);
+}
+
+bool IsHostCharacter(char c) {
+  return absl::ascii_isalnum(c) || std::string_view(".-_:%").find(c) != std::string_view::npos;
+}
+
+}  // namespace
+
+std::string Address::ToString() const {
+  if (host.find(':') == std::string::npos) return absl::StrCat(host, ":", port);
+  return absl::StrCat("[", host, "]:", port);
+}
+
+absl::StatusOr<Address> ParseAddress(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  std::string_view host = colon == std::string_view::npos ? "" : text.substr(0, colon);
+  const std::string_view port = colon == std::string_view::npos ? text : text.substr(colon + 1);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+
+  Address address{.host = std::string(host.empty() || host == "localhost" ? kLoopback : host)};
+  if (!std::ranges::all_of(host, IsHostCharacter) ||
+      bracketed != (host.find(':') != std::string_view::npos) ||
+      !std::ranges::all_of(port, absl::ascii_isdigit) || !absl::SimpleAtoi(port, &address.port) ||
+      address.port > 65535) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "\"", text, "\" is not an address: write host:port, [ipv6]:port or a port up to 65535"));
+  }
+  return address;
+}
+
+absl::Status CheckCanListen(const Address& address) {
+  const std::string context = absl::StrCat("cannot listen on ", address.ToString());
+  const absl::StatusOr<AddressList> list = LookUp(address, SOCK_STREAM);
+  if (!list.ok()) return WithContext(list.status(), context);
+  int error = 0;
+  for (const addrinfo* entry = list->get(); entry != nullptr; entry = entry->ai_next) {
+    const int fd = socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0) {
+      error = errno;
+      continue;
+    }
+    const absl::Cleanup close_socket = [fd] { close(fd); };
+    const int on = 1;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    if (bind(fd, entry->ai_addr, entry->ai_addrlen) == 0) return absl::OkStatus();
+    error = errno;
+  }
+  return absl::UnavailableError(absl::StrCat(context, ": ", std::strerror(error)));
+}
+
+absl::StatusOr<std::string> LocalHostTowards(const Address& peer) {
+  ASSIGN_OR_RETURN(const AddressList list, LookUp(peer, SOCK_DGRAM));
+  for (const addrinfo* entry = list.get(); entry != nullptr; entry = entry->ai_next) {
+    const int fd = socket(entry->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0) continue;
+    const absl::Cleanup close_socket = [fd] { close(fd); };
+    // Connecting a datagram socket only picks the route.
+    sockaddr_storage storage{};
+    auto* local = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof storage;
+    char host[NI_MAXHOST];
+    if (connect(fd, entry->ai_addr, entry->ai_addrlen) == 0 && getsockname(fd, local, &size) == 0 &&
+        getnameinfo(local, size, host, sizeof host, nullptr, 0, NI_NUMERICHOST) == 0) {
+      // All ranks of a job must use one address family, however their workers wrote "loopback".
+      return std::string(std::string_view(host) == "::1" ? kLoopback : host);
+    }
+  }
+  return absl::UnavailableError(absl::StrCat("no route to ", peer.host));
+}
+
+}  // namespace baton

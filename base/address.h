@@ -1,0 +1,34 @@
+#ifndef BATON_BASE_ADDRESS_H_
+#define BATON_BASE_ADDRESS_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace baton {
+
+inline constexpr std::string_view kLoopback = "127.0.0.1";
+
+struct Address {
+  // A name or an IP address, without brackets.
+  std::string host;
+  int port = 0;
+
+  // "host:port", or "[host]:port" for IPv6.
+  std::string ToString() const;
+};
+
+// Reads "host:port" or "[ipv6]:port". "port", ":port" and "localhost:port" mean 127.0.0.1.
+absl::StatusOr<Address> ParseAddress(std::string_view text);
+
+// Binds `address` for a moment, to give the system's reason why a server could not listen there.
+absl::Status CheckCanListen(const Address& address);
+
+// The IP address from which this machine would reach `peer`. Sends nothing to it.
+absl::StatusOr<std::string> LocalHostTowards(const Address& peer);
+
+}  // namespace baton
+
+#endif  // BATON_BASE_ADDRESS_H_

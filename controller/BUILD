@@ -1,0 +1,6 @@
+cc_library(
+    name = "server",
+    hdrs = ["server.h"],
+    visibility = ["//cli:__subpackages__"],
+    deps = ["@libs//:absl"],
+)

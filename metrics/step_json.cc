@@ -1,0 +1,63 @@
+#include "metrics/step_json.h"
+
+#include <charconv>
+#include <cmath>
+#include <map>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+
+namespace baton::metrics {
+namespace {
+
+// The shortest text that reads back as `value`, and as a float rather than an integer.
+std::string Number(double value) {
+  if (!std::isfinite(value)) return "null";
+  char buffer[32];
+  std::string text(buffer, std::to_chars(buffer, buffer + sizeof buffer, value).ptr);
+  if (text.find_first_of(".e") == std::string::npos) text += ".0";
+  return text;
+}
+
+void AppendMember(std::string* json, std::string_view key, double value) {
+  *json += '"';
+  for (const char c : key) {
+    if (c == '"' || c == '\\' || static_cast<unsigned char>(c) < ' ') {
+      absl::StrAppendFormat(json, "\\u%04x", c);
+    } else {
+      *json += c;
+    }
+  }
+  absl::StrAppend(json, "\":", Number(value));
+}
+
+}  // namespace
+
+std::string StepToJson(const v1::StepMetrics& step) {
+  std::string json = absl::StrCat("{\"step\":", step.step());
+  const auto add = [&json](std::string_view key, double value) {
+    json += ',';
+    AppendMember(&json, key, value);
+  };
+  add("lm_loss", step.lm_loss());
+  add("aux_loss", step.aux_loss());
+  add("grad_norm", step.grad_norm());
+  add("learning_rate", step.learning_rate());
+  add("step_seconds", step.step_seconds());
+  add("tokens_per_second", step.tokens_per_second());
+  if (step.has_validation_loss()) add("validation_loss", step.validation_loss());
+  absl::StrAppend(&json, ",\"skipped\":", step.skipped() ? "true" : "false");
+  if (!step.phase_seconds().empty()) {
+    const std::map<std::string, double> sorted(step.phase_seconds().begin(),
+                                               step.phase_seconds().end());
+    const auto member = [](std::string* out, const auto& phase) {
+      AppendMember(out, phase.first, phase.second);
+    };
+    absl::StrAppend(&json, ",\"phase_seconds\":{", absl::StrJoin(sorted, ",", member), "}");
+  }
+  return json + "}";
+}
+
+}  // namespace baton::metrics
