@@ -33,3 +33,45 @@ cc_library(
         "@libs//:absl",
     ],
 )
+
+cc_library(
+    name = "file_system",
+    srcs = [
+        "file_map.cc",
+        "file_system.cc",
+    ],
+    hdrs = [
+        "file_map.h",
+        "file_system.h",
+    ],
+    deps = [
+        ":status_macros",
+        "@libs//:absl",
+    ],
+)
+
+cc_library(
+    name = "file_faults",
+    testonly = True,
+    srcs = ["file_faults.cc"],
+    hdrs = ["file_faults.h"],
+    deps = [
+        ":file_system",
+        ":status_macros",
+    ],
+)
+
+cc_test(
+    name = "file_system_test",
+    srcs = ["file_system_test.cc"],
+    deps = [
+        ":file_faults",
+        ":file_system",
+        ":testing",
+    ],
+)
+
+cc_library(
+    name = "stable_hash",
+    hdrs = ["stable_hash.h"],
+)

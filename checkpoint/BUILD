@@ -1,0 +1,171 @@
+package(default_visibility = [
+    "//benchmarks:__subpackages__",
+    "//cli:__subpackages__",
+    "//controller:__subpackages__",
+    "//preflight:__subpackages__",
+    "//spec:__subpackages__",
+    "//worker:__subpackages__",
+])
+
+PRIVATE = ["//visibility:private"]
+
+cc_library(
+    name = "box",
+    srcs = ["box.cc"],
+    hdrs = ["box.h"],
+    deps = ["@libs//:absl"],
+)
+
+cc_library(
+    name = "directory",
+    srcs = ["directory.cc"],
+    hdrs = ["directory.h"],
+    deps = [
+        "//base:file_system",
+        "//base:status_macros",
+    ],
+)
+
+cc_library(
+    name = "manifest",
+    srcs = ["manifest.cc"],
+    hdrs = ["manifest.h"],
+    deps = [
+        ":box",
+        ":directory",
+        "//base:file_system",
+        "//base:status_macros",
+        "//proto:checkpoint",
+    ],
+)
+
+cc_library(
+    name = "safetensors",
+    srcs = ["safetensors.cc"],
+    hdrs = ["safetensors.h"],
+    visibility = PRIVATE,
+    deps = [
+        "//base:file_system",
+        "//base:status_macros",
+        "@libs//:simdjson",
+    ],
+)
+
+cc_library(
+    name = "writer",
+    srcs = ["writer.cc"],
+    hdrs = ["writer.h"],
+    deps = [
+        ":box",
+        ":directory",
+        ":manifest",
+        ":safetensors",
+        "//base:file_system",
+        "//base:status_macros",
+        "//proto:checkpoint",
+        "//proto:metrics",
+        "//spec:parameters",
+    ],
+)
+
+cc_library(
+    name = "claim",
+    srcs = ["claim.cc"],
+    hdrs = ["claim.h"],
+    deps = [
+        ":directory",
+        ":manifest",
+        "//base:file_system",
+        "//base:status_macros",
+        "//proto:checkpoint",
+    ],
+)
+
+cc_library(
+    name = "weight_source",
+    hdrs = ["weight_source.h"],
+    deps = [
+        ":box",
+        "//spec:parameters",
+    ],
+)
+
+cc_library(
+    name = "reader",
+    srcs = ["reader.cc"],
+    hdrs = ["reader.h"],
+    deps = [
+        ":directory",
+        ":manifest",
+        ":weight_source",
+        "//base:file_system",
+        "//base:status_macros",
+        "//proto:checkpoint",
+        "//proto:metrics",
+    ],
+)
+
+cc_library(
+    name = "hugging_face",
+    srcs = [
+        "hugging_face.cc",
+        "hugging_face_names.cc",
+    ],
+    hdrs = [
+        "hugging_face.h",
+        "hugging_face_names.h",
+    ],
+    deps = [
+        ":safetensors",
+        ":weight_source",
+        "//base:file_system",
+        "//base:status_macros",
+    ],
+)
+
+cc_library(
+    name = "random_weights",
+    srcs = ["random_weights.cc"],
+    hdrs = ["random_weights.h"],
+    # Vectorised, but with no fused multiply-add, so that every CPU gives the same bits.
+    copts = [
+        "-O3",
+        "-ffp-contract=off",
+        "-fno-math-errno",
+    ],
+    deps = [
+        ":weight_source",
+        "//base:stable_hash",
+        "//base:status_macros",
+    ],
+)
+
+cc_library(
+    name = "initial_weights",
+    srcs = ["initial_weights.cc"],
+    hdrs = ["initial_weights.h"],
+    deps = [
+        ":hugging_face",
+        ":random_weights",
+        ":reader",
+        ":weight_source",
+        "//base:status_macros",
+    ],
+)
+
+cc_test(
+    name = "checkpoint_test",
+    srcs = glob(["*_test.cc"]) + ["testing.h"],
+    deps = [
+        ":claim",
+        ":hugging_face",
+        ":initial_weights",
+        ":manifest",
+        ":random_weights",
+        ":reader",
+        ":safetensors",
+        ":writer",
+        "//base:file_faults",
+        "//base:testing",
+    ],
+)

@@ -1,0 +1,32 @@
+#ifndef BATON_CHECKPOINT_MANIFEST_H_
+#define BATON_CHECKPOINT_MANIFEST_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/file_system.h"
+#include "baton/v1/checkpoint.pb.h"
+
+namespace baton::checkpoint {
+
+inline constexpr int kFormatVersion = 1;
+
+// "weight", "exp_avg" or "exp_avg_sq".
+std::string KindName(v1::TensorKind kind);
+
+// Whether the pieces cover each tensor that they name exactly once, and lie inside their files.
+absl::Status CheckPieces(const v1::CheckpointManifest& manifest);
+
+// The contents of manifest.json, checksum included.
+absl::StatusOr<std::string> SerializeManifest(v1::CheckpointManifest manifest);
+
+// The manifest in a step folder. DataLoss if it is damaged, FailedPrecondition if a newer Baton
+// wrote it.
+absl::StatusOr<v1::CheckpointManifest> ReadManifest(const std::string& step_folder,
+                                                    FileSystem& files = LocalFileSystem());
+
+}  // namespace baton::checkpoint
+
+#endif  // BATON_CHECKPOINT_MANIFEST_H_

@@ -1,0 +1,22 @@
+#ifndef BATON_CHECKPOINT_WEIGHT_SOURCE_H_
+#define BATON_CHECKPOINT_WEIGHT_SOURCE_H_
+
+#include "absl/status/status.h"
+#include "checkpoint/box.h"
+#include "spec/parameters.h"
+
+namespace baton::checkpoint {
+
+// Where a model's weights come from. Thread-safe.
+class WeightSource {
+ public:
+  virtual ~WeightSource() = default;
+
+  // Writes the box.elements() values of `box`, which must lie within the parameter.
+  virtual absl::Status Read(const spec::ParameterDeclaration& parameter, const Box& box,
+                            float* destination) const = 0;
+};
+
+}  // namespace baton::checkpoint
+
+#endif  // BATON_CHECKPOINT_WEIGHT_SOURCE_H_

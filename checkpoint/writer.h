@@ -1,0 +1,51 @@
+#ifndef BATON_CHECKPOINT_WRITER_H_
+#define BATON_CHECKPOINT_WRITER_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "base/file_system.h"
+#include "baton/v1/checkpoint.pb.h"
+#include "baton/v1/metrics.pb.h"
+#include "checkpoint/box.h"
+#include "checkpoint/directory.h"
+
+namespace baton::checkpoint {
+
+// A save: every rank calls WriteShards, rank 0 gathers the results and calls Commit, and then
+// DirectoryClaim::Prune. The id's attempt is that of rank 0's claim.
+
+// A rank's part of one tensor.
+struct TensorSlice {
+  std::string name;
+  v1::TensorKind kind;
+  std::vector<int64_t> global_shape;
+  Box box;
+  // box.elements() values in host memory, not owned.
+  const float* data;
+};
+
+// 16 MiB. A reader reads and verifies whole pieces, so this bounds its waste and its memory.
+inline constexpr int64_t kMaxPieceElements = int64_t{1} << 22;
+
+// Writes and syncs this rank's files, or removes them if it fails. It replaces no file, so an
+// attempt saves a step once. `slices` may be empty.
+absl::StatusOr<v1::RankShards> WriteShards(const CheckpointId& id, int rank,
+                                           absl::Span<const TensorSlice> slices,
+                                           FileSystem& files = LocalFileSystem(),
+                                           int64_t max_piece_elements = kMaxPieceElements);
+
+// Makes the checkpoint exist, durably. The caller fills in the manifest's optimizer_steps,
+// samples_consumed, job and data. The shards must hold the weight and both moments of each of the
+// job's parameters exactly once. The history is stored without its live-only fields.
+absl::Status Commit(const CheckpointId& id, v1::CheckpointManifest manifest,
+                    absl::Span<const v1::RankShards> shards, const v1::MetricsHistory& history,
+                    FileSystem& files = LocalFileSystem());
+
+}  // namespace baton::checkpoint
+
+#endif  // BATON_CHECKPOINT_WRITER_H_
