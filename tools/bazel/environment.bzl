@@ -10,7 +10,7 @@ def _environment_repository(context):
             context.symlink(root.get_child(folder), folder)
     libraries = [
         file.basename[len("lib"):-len(".so")]
-        for file in root.get_child("lib").readdir()
+        for file in root.get_child("lib").readdir(watch = "no")
         if file.basename.startswith("lib") and file.basename.endswith(".so")
     ]
     context.file("prefix.bzl", "PREFIX = %r\nLIBRARIES = %r\n" % (prefix, sorted(libraries)))

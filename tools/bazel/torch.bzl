@@ -19,6 +19,7 @@ def torch_library(name, prefix, defines = [], headers = [], includes = [], linko
             "-Wl,-rpath,%s/lib" % prefix,
             "-ltorch_cpu",
             "-lc10",
+            "-lmimalloc",
             # The OpenMP runtime that LibTorch itself uses, so that there is one thread pool.
             "-l:libgomp.so.1",
         ] + linkopts,

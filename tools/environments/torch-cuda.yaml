@@ -9,4 +9,5 @@ dependencies:
   - libcusparse-dev=12.6.3.3=hecca717_0
   - libprotobuf=6.33.5=h538a264_2
   - libtorch=2.10.0=cuda130_mkl_hb2e6204_303
+  - mimalloc=3.4.1=h54a6638_0
   - nccl=2.29.3.1=h8340e53_0
