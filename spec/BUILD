@@ -22,7 +22,81 @@ cc_library(
 )
 
 cc_library(
+    name = "problems",
+    srcs = ["problems.cc"],
+    hdrs = ["problems.h"],
+    deps = ["@libs//:absl"],
+)
+
+cc_library(
+    name = "fields",
+    srcs = ["fields.cc"],
+    hdrs = ["fields.h"],
+    deps = [
+        ":names",
+        "//proto:job",
+    ],
+)
+
+cc_library(
+    name = "yaml",
+    srcs = [
+        "text.cc",
+        "text.h",
+        "yaml_file.cc",
+        "yaml_node.cc",
+    ],
+    hdrs = ["yaml.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":problems",
+        "//base:status_macros",
+        "@libs//:yaml_cpp",
+    ],
+)
+
+cc_library(
+    name = "job_file",
+    srcs = [
+        "job_file.cc",
+        "read_message.cc",
+        "read_message.h",
+        "unknown_key.cc",
+        "unknown_key.h",
+    ],
+    hdrs = ["job_file.h"],
+    deps = [
+        ":names",
+        ":problems",
+        ":yaml",
+        "//proto:job",
+    ],
+)
+
+cc_library(
     name = "resolve",
+    srcs = [
+        "hugging_face_config.cc",
+        "hugging_face_config.h",
+        "init_from.cc",
+        "init_from.h",
+        "resolve.cc",
+        "rules.h",
+        "rules_data.cc",
+        "rules_limits.cc",
+        "rules_model.cc",
+        "rules_training.cc",
+    ],
     hdrs = ["resolve.h"],
-    deps = ["//proto:job"],
+    deps = [
+        ":fields",
+        ":problems",
+        ":yaml",
+        "//base:file_system",
+        "//base:status_macros",
+        "//checkpoint:directory",
+        "//checkpoint:manifest",
+        "//data:source_files",
+        "//proto:job",
+    ],
 )

@@ -1,0 +1,35 @@
+package(default_visibility = [
+    "//cli:__subpackages__",
+    "//controller:__subpackages__",
+    "//worker:__subpackages__",
+])
+
+cc_library(
+    name = "resume",
+    srcs = ["resume.cc"],
+    hdrs = ["resume.h"],
+    deps = [
+        "//data:corpus",
+        "//proto:checkpoint",
+        "//proto:job",
+        "//spec:fields",
+    ],
+)
+
+cc_library(
+    name = "files",
+    srcs = ["files.cc"],
+    hdrs = ["files.h"],
+    deps = [
+        ":resume",
+        "//checkpoint:claim",
+        "//checkpoint:directory",
+        "//checkpoint:initial_weights",
+        "//checkpoint:reader",
+        "//data:corpus",
+        "//data:source_files",
+        "//proto:job",
+        "//spec:fields",
+        "//spec:problems",
+    ],
+)

@@ -1,0 +1,142 @@
+#include "preflight/files.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <memory>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "checkpoint/claim.h"
+#include "checkpoint/directory.h"
+#include "checkpoint/initial_weights.h"
+#include "checkpoint/reader.h"
+#include "data/corpus.h"
+#include "data/source_files.h"
+#include "preflight/resume.h"
+#include "spec/fields.h"
+
+namespace baton::preflight {
+namespace {
+
+constexpr std::string_view kDirectory = "checkpoint.directory";
+constexpr std::string_view kInitFrom = "model.init_from";
+
+// Returns whether `status` is OK.
+bool Report(const absl::Status& status, std::string_view key, spec::Problems& problems) {
+  if (status.ok()) return true;
+  for (const std::string_view line : absl::StrSplit(status.message(), '\n')) {
+    problems.Error(key, std::string(line));
+  }
+  return false;
+}
+
+std::unique_ptr<data::Corpus> OpenData(const v1::JobSpec& job, spec::Problems& problems) {
+  const v1::Data& data = job.data();
+  if (!problems.Sound({"data.sources", "data.tokenizer", "data.sequence_length", "data.split",
+                       "model.vocab_size"})) {
+    // The files can still be looked for.
+    for (int i = 0; i < data.sources_size(); ++i) {
+      const std::string key = spec::SourceKey(i, "path");
+      if (!problems.Sound({key})) continue;
+      Report(data::FindSourceFiles(data.sources(i).path()).status(), key, problems);
+    }
+    return nullptr;
+  }
+  std::vector<absl::Status> sources;
+  absl::StatusOr<std::unique_ptr<data::Corpus>> corpus =
+      data::Corpus::Open(data, job.seed(), job.model().vocab_size(), &sources);
+  if (corpus.ok()) return *std::move(corpus);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Report(sources[i], spec::SourceKey(static_cast<int>(i), "path"), problems);
+  }
+  if (problems.Sound({"data.sources"})) Report(corpus.status(), "data", problems);
+  return nullptr;
+}
+
+// The directory is made when the job starts, so its nearest existing ancestor decides.
+absl::Status CheckWritable(const std::string& directory) {
+  std::filesystem::path existing = directory;
+  std::error_code error;
+  while (existing.has_relative_path() &&
+         !std::filesystem::exists(std::filesystem::symlink_status(existing, error))) {
+    existing = existing.parent_path();
+  }
+  if (!std::filesystem::is_directory(existing, error)) {
+    return absl::InvalidArgumentError(absl::StrCat(existing.string(), " is not a folder"));
+  }
+  if (access(existing.c_str(), W_OK | X_OK) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, absl::StrCat("cannot write to ", existing.string()));
+}
+
+void CheckResume(const v1::JobSpec& job, const data::Corpus* corpus,
+                 const checkpoint::Reader& reader, spec::Problems& problems) {
+  Report(reader.CheckFiles(), kDirectory, problems);
+  std::vector<Difference> differences =
+      ResumeDifferences(job, corpus ? &corpus->fingerprint() : nullptr, reader.manifest());
+  std::erase_if(differences, [&](const Difference& d) { return !problems.Sound({d.key}); });
+  for (const Difference& difference : differences) {
+    problems.Error(difference.key, difference.message);
+  }
+  if (!differences.empty()) {
+    problems.Note(kDirectory, absl::StrCat("the job would resume from ", reader.path(),
+                                           "; to start afresh, choose another directory"));
+  }
+}
+
+// Returns false if it is unknown whether the job would resume.
+bool CheckDirectory(const v1::JobSpec& job, const data::Corpus* corpus, Findings& findings,
+                    spec::Problems& problems) {
+  const std::string& directory = job.checkpoint().directory();
+  // A bad name gives a bad default directory.
+  if (!problems.Sound({"name", kDirectory})) return false;
+  if (!Report(CheckWritable(directory), kDirectory, problems)) return false;
+
+  const auto owner = checkpoint::FindOwner(directory);
+  if (!Report(owner.status(), kDirectory, problems)) return false;
+  if (owner->has_value()) {
+    problems.Error(kDirectory, absl::StrCat(directory, " is in use by ", (*owner)->description(),
+                                            "; stop that job, or choose another directory"));
+    return false;
+  }
+
+  const auto latest = checkpoint::FindLatest(directory);
+  if (!Report(latest.status(), kDirectory, problems)) return false;
+  if (!latest->has_value()) return true;
+  const auto reader = checkpoint::Reader::Open(directory);
+  if (!Report(reader.status(), kDirectory, problems)) return false;
+  findings.checkpoint_step = (*reader)->manifest().step();
+  CheckResume(job, corpus, **reader, problems);
+  return true;
+}
+
+void CheckInitialWeights(const v1::JobSpec& job, spec::Problems& problems) {
+  const auto is_sound = [&](std::string_view key) { return problems.Sound({key}); };
+  if (!job.model().has_init_from() || !is_sound(kInitFrom) ||
+      !std::ranges::all_of(spec::kShapeKeys, is_sound)) {
+    return;
+  }
+  Report(checkpoint::OpenInitialWeights(job).status(), kInitFrom, problems);
+}
+
+}  // namespace
+
+Findings CheckFiles(const v1::JobSpec& job, spec::Problems& problems) {
+  Findings findings;
+  const std::unique_ptr<data::Corpus> corpus = OpenData(job, problems);
+  if (corpus != nullptr) {
+    findings.train_samples = corpus->samples(data::Split::kTrain);
+    findings.validation_samples = corpus->samples(data::Split::kValidation);
+  }
+  if (CheckDirectory(job, corpus.get(), findings, problems) && !findings.checkpoint_step) {
+    CheckInitialWeights(job, problems);
+  }
+  return findings;
+}
+
+}  // namespace baton::preflight

@@ -1,0 +1,28 @@
+#ifndef BATON_PREFLIGHT_FILES_H_
+#define BATON_PREFLIGHT_FILES_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "baton/v1/job.pb.h"
+#include "spec/problems.h"
+
+namespace baton::preflight {
+
+// What the files say about a job.
+struct Findings {
+  int64_t train_samples = 0;
+  int64_t validation_samples = 0;
+  // The step of the checkpoint that the job would resume from.
+  std::optional<int64_t> checkpoint_step;
+};
+
+// Checks what a rank would otherwise find out only after workers were reserved: that the data
+// opens, that the weights to start from are whole, and that the checkpoint directory can be written
+// and resumed. `job` and `problems` come from spec::Resolve; what is in doubt is skipped. Writes
+// nothing.
+Findings CheckFiles(const v1::JobSpec& job, spec::Problems& problems);
+
+}  // namespace baton::preflight
+
+#endif  // BATON_PREFLIGHT_FILES_H_

@@ -1,0 +1,96 @@
+#include "preflight/resume.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "data/corpus.h"
+#include "spec/fields.h"
+
+namespace baton::preflight {
+namespace {
+
+// Only proportions matter: [9, 1, 0] is [90, 10, 0].
+bool SameShares(std::span<const double> a, std::span<const double> b) {
+  const double sum_a = std::reduce(a.begin(), a.end());
+  const double sum_b = std::reduce(b.begin(), b.end());
+  return std::ranges::equal(a, b, [&](double x, double y) {
+    return std::abs(x / sum_a - y / sum_b) <= 1e-12 * x / sum_a;
+  });
+}
+
+std::string ListText(std::span<const double> numbers) {
+  return absl::StrCat("[", absl::StrJoin(numbers, ", "), "]");
+}
+
+std::vector<double> Weights(const v1::Data& data) {
+  std::vector<double> weights;
+  for (const v1::DataSource& source : data.sources()) weights.push_back(source.weight());
+  return weights;
+}
+
+std::string Changed(std::string_view now, std::string_view before) {
+  return absl::StrCat("is ", now, ", but the checkpoint has ", before);
+}
+
+}  // namespace
+
+std::vector<Difference> ResumeDifferences(const v1::JobSpec& resolved,
+                                          const v1::DataFingerprint* data,
+                                          const v1::CheckpointManifest& manifest) {
+  const v1::JobSpec& saved = manifest.job();
+  std::vector<Difference> differences;
+  const auto compare = [&](std::string_view key) {
+    const std::string now = spec::ValueText(resolved, key).value_or("none");
+    const std::string before = spec::ValueText(saved, key).value_or("none");
+    if (now != before) differences.push_back({std::string(key), Changed(now, before)});
+  };
+
+  for (const std::string_view key : spec::kShapeKeys) compare(key);
+  compare("data.sequence_length");
+  compare("data.shuffle");
+  // Without shuffling the seed only made the initial weights, which the checkpoint replaces.
+  if (resolved.data().shuffle() && saved.data().shuffle()) compare("seed");
+
+  const auto& split = resolved.data().split();
+  if (!SameShares(split, saved.data().split())) {
+    differences.push_back({"data.split", Changed(ListText(split), ListText(saved.data().split()))});
+  }
+  const std::vector<double> weights = Weights(resolved.data());
+  const std::vector<double> saved_weights = Weights(saved.data());
+  if (weights.size() == saved_weights.size() && !SameShares(weights, saved_weights)) {
+    differences.push_back(
+        {"data.sources", absl::StrCat("the weights are ", ListText(weights),
+                                      ", but the checkpoint has ", ListText(saved_weights))});
+  }
+  if (data != nullptr) {
+    for (std::string& line : data::FingerprintDifferences(manifest.data(), *data)) {
+      differences.push_back({"data.sources", std::move(line)});
+    }
+  }
+  if (resolved.training().steps() < manifest.step()) {
+    differences.push_back(
+        {"training.steps", absl::StrCat("is ", resolved.training().steps(),
+                                        ", but the checkpoint is at step ", manifest.step())});
+  }
+  return differences;
+}
+
+absl::Status CheckResumable(const v1::JobSpec& resolved, const v1::DataFingerprint& data,
+                            const v1::CheckpointManifest& manifest) {
+  const std::vector<Difference> differences = ResumeDifferences(resolved, &data, manifest);
+  if (differences.empty()) return absl::OkStatus();
+  std::string message = absl::StrCat("cannot resume from ", resolved.checkpoint().directory(),
+                                     "; restore these settings, or choose another directory:");
+  for (const Difference& difference : differences) {
+    absl::StrAppend(&message, "\n", difference.key, ": ", difference.message);
+  }
+  return absl::InvalidArgumentError(message);
+}
+
+}  // namespace baton::preflight

@@ -1,0 +1,33 @@
+#ifndef BATON_PREFLIGHT_RESUME_H_
+#define BATON_PREFLIGHT_RESUME_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "baton/v1/checkpoint.pb.h"
+#include "baton/v1/job.pb.h"
+
+namespace baton::preflight {
+
+// Whether a job may go on from a checkpoint. It must have the same model and the same stream of
+// samples, and at least as many steps as are done. The layout, paths, batch sizes, loss
+// coefficients, optimizer and dtype may all have changed. Fails with InvalidArgument, one
+// difference a line.
+absl::Status CheckResumable(const v1::JobSpec& resolved, const v1::DataFingerprint& data,
+                            const v1::CheckpointManifest& manifest);
+
+struct Difference {
+  // The job file's key.
+  std::string key;
+  std::string message;
+};
+
+// What CheckResumable reports. `data` is null if the sources could not be read.
+std::vector<Difference> ResumeDifferences(const v1::JobSpec& resolved,
+                                          const v1::DataFingerprint* data,
+                                          const v1::CheckpointManifest& manifest);
+
+}  // namespace baton::preflight
+
+#endif  // BATON_PREFLIGHT_RESUME_H_

@@ -1,0 +1,26 @@
+#ifndef BATON_SPEC_RULES_H_
+#define BATON_SPEC_RULES_H_
+
+#include "baton/v1/job.pb.h"
+#include "spec/problems.h"
+
+namespace baton::spec {
+
+// The steps of resolving a job, in the order in which they run. Each skips what is in doubt, and
+// puts in doubt what it then cannot derive.
+
+// Every number that is set, on its own. The limits keep later arithmetic from overflowing.
+void CheckRanges(const v1::JobSpec& job, Problems& problems);
+// Options of the job file format that this release cannot honour.
+void RefuseUnsupported(const v1::JobSpec& job, Problems& problems);
+
+// These fill in the defaults that depend on other keys, and check the rules between keys.
+void ResolveData(v1::JobSpec& job, Problems& problems);
+void ResolveModel(v1::JobSpec& job, Problems& problems);
+void CheckLayout(const v1::JobSpec& job, Problems& problems);
+void ResolveTraining(v1::JobSpec& job, Problems& problems);
+void ResolveOptimizer(v1::JobSpec& job, Problems& problems);
+
+}  // namespace baton::spec
+
+#endif  // BATON_SPEC_RULES_H_

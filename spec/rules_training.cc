@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <numeric>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "spec/rules.h"
+
+namespace baton::spec {
+namespace {
+
+constexpr std::string_view kSteps = "training.steps";
+constexpr std::string_view kGlobalBatch = "training.global_batch_size";
+constexpr std::string_view kMicroBatch = "training.micro_batch_size";
+constexpr std::string_view kDataRanks = "parallelism.data";
+constexpr std::string_view kExpertRanks = "parallelism.expert";
+constexpr std::string_view kSequence = "data.sequence_length";
+constexpr std::string_view kDecay = "optimizer.decay";
+constexpr std::string_view kDecaySteps = "optimizer.decay_steps";
+constexpr std::string_view kMinimumRate = "optimizer.min_learning_rate";
+constexpr std::string_view kWarmup = "optimizer.warmup_steps";
+
+// The defaults suit 1, 2, 4 and 8 ranks alike. Elsewhere they must follow the layout, which then
+// changes the result, so a note says so.
+bool ResolveBatches(v1::Training& training, int64_t ranks, Problems& problems) {
+  constexpr int64_t kDefaultGlobal = 32;
+  constexpr int64_t kDefaultMicro = 4;
+  constexpr int64_t kLargestGlobal = 1 << 22;
+  if (!training.has_global_batch_size()) {
+    const int64_t unit =
+        ranks * (training.has_micro_batch_size() ? training.micro_batch_size() : kDefaultMicro);
+    if (unit > kLargestGlobal) {
+      problems.Error(kMicroBatch, absl::StrCat("makes a global batch of more than ", kLargestGlobal,
+                                               " samples on ", ranks, " ranks"));
+      return false;
+    }
+    training.set_global_batch_size((kDefaultGlobal + unit - 1) / unit * unit);
+    if (training.global_batch_size() != kDefaultGlobal) {
+      problems.Note(kGlobalBatch, absl::StrCat("defaults to ", training.global_batch_size(),
+                                               ", a multiple of micro batch x data ranks"));
+    }
+  }
+
+  const int64_t global = training.global_batch_size();
+  if (!training.has_micro_batch_size()) {
+    if (global % ranks != 0) {
+      problems.Error(kGlobalBatch,
+                     absl::StrCat(global, " is not a multiple of parallelism.data (", ranks, ")"));
+      return false;
+    }
+    training.set_micro_batch_size(std::gcd(kDefaultMicro, global / ranks));
+    if (training.micro_batch_size() != std::gcd(kDefaultMicro, global)) {
+      problems.Note(kMicroBatch, absl::StrCat("defaults to ", training.micro_batch_size(),
+                                              ", to share the batch among ", ranks, " ranks"));
+    }
+  }
+  if (global % (training.micro_batch_size() * ranks) == 0) return true;
+  problems.Error(kGlobalBatch,
+                 absl::StrCat(global, " is not a multiple of micro_batch_size x parallelism.data (",
+                              training.micro_batch_size(), " x ", ranks, ")"));
+  return false;
+}
+
+void CheckVolume(const v1::JobSpec& job, Problems& problems) {
+  // A rank's program lists each microbatch, and kernels index a microbatch's rows in 32 bits.
+  constexpr int kMostMicrobatches = 1 << 14;
+  constexpr int kMostRoutedTokens = std::numeric_limits<int32_t>::max();
+  constexpr double kMostTokens = 1e18;
+  const v1::Training& training = job.training();
+  const int microbatches =
+      training.global_batch_size() / training.micro_batch_size() / job.parallelism().data();
+  if (microbatches > kMostMicrobatches) {
+    problems.Error(kGlobalBatch, absl::StrCat("gives each rank ", microbatches,
+                                              " microbatches a "
+                                              "step; the limit is ",
+                                              kMostMicrobatches));
+  }
+  const double length = job.data().sequence_length();
+  if (problems.Sound({kSequence, "model.moe.top_k"}) &&
+      length * training.micro_batch_size() * job.model().moe().top_k() > kMostRoutedTokens) {
+    problems.Error(kMicroBatch, absl::StrCat("micro_batch_size x sequence_length x top_k exceeds ",
+                                             kMostRoutedTokens));
+  }
+  if (problems.Sound({kSequence, kSteps}) &&
+      length * training.global_batch_size() * static_cast<double>(training.steps()) > kMostTokens) {
+    problems.Error(kSteps, "steps x global_batch_size x sequence_length exceeds 1e18 tokens");
+  }
+}
+
+void ResolveDecaySteps(v1::Optimizer& optimizer, int64_t steps, Problems& problems) {
+  if (optimizer.decay() != v1::DECAY_WSD) {
+    if (optimizer.has_decay_steps() && problems.Sound({kDecaySteps})) {
+      problems.Error(kDecaySteps, "applies only to `decay: wsd`");
+    }
+    return;
+  }
+  if (!problems.Sound({kSteps, kDecaySteps})) return;
+  if (!optimizer.has_decay_steps()) optimizer.set_decay_steps(std::max<int64_t>(1, steps / 10));
+  if (optimizer.decay_steps() > steps) {
+    problems.Error(kDecaySteps,
+                   absl::StrCat(optimizer.decay_steps(), " exceeds training.steps (", steps, ")"));
+  } else if (problems.Sound({kWarmup}) && optimizer.warmup_steps() < steps &&
+             optimizer.warmup_steps() + optimizer.decay_steps() > steps) {
+    problems.Warning(kDecaySteps,
+                     absl::StrCat("the warm-up leaves only ", steps - optimizer.warmup_steps(),
+                                  " steps to decay"));
+  }
+}
+
+void ResolveMinimumRate(v1::Optimizer& optimizer, Problems& problems) {
+  if (!problems.Sound({"optimizer.learning_rate", kMinimumRate})) return;
+  if (optimizer.decay() == v1::DECAY_CONSTANT) {
+    if (optimizer.has_min_learning_rate() &&
+        optimizer.min_learning_rate() != optimizer.learning_rate()) {
+      problems.Warning(kMinimumRate, "is never reached with `decay: constant`");
+    }
+  } else if (!optimizer.has_min_learning_rate()) {
+    optimizer.set_min_learning_rate(optimizer.learning_rate() / 10);
+  } else if (optimizer.min_learning_rate() > optimizer.learning_rate()) {
+    problems.Error(kMinimumRate,
+                   absl::StrCat(optimizer.min_learning_rate(), " exceeds learning_rate (",
+                                optimizer.learning_rate(), ")"));
+  }
+}
+
+}  // namespace
+
+void CheckLayout(const v1::JobSpec& job, Problems& problems) {
+  const v1::Parallelism& layout = job.parallelism();
+  if (!problems.Sound({kExpertRanks})) return;
+  if (problems.Sound({kDataRanks, "parallelism.tensor"}) &&
+      layout.data() * layout.tensor() % layout.expert() != 0) {
+    problems.Error(kExpertRanks, absl::StrCat(layout.expert(), " does not divide data x tensor (",
+                                              layout.data(), " x ", layout.tensor(), ")"));
+  }
+  const int experts = job.model().moe().num_experts();
+  if (problems.Sound({"model.moe.num_experts"}) && experts % layout.expert() != 0) {
+    problems.Error(
+        kExpertRanks,
+        absl::StrCat(layout.expert(), " does not divide model.moe.num_experts (", experts, ")"));
+  }
+}
+
+void ResolveTraining(v1::JobSpec& job, Problems& problems) {
+  v1::Training& training = *job.mutable_training();
+  if (!training.has_steps() && problems.Sound({kSteps})) problems.Error(kSteps, "is required");
+  if (problems.Sound({kGlobalBatch, kMicroBatch, kDataRanks}) &&
+      ResolveBatches(training, job.parallelism().data(), problems)) {
+    CheckVolume(job, problems);
+  }
+  if (problems.Sound({"data.split", "training.eval_interval"}) && training.eval_interval() > 0 &&
+      job.data().split(1) == 0) {
+    problems.Warning("training.eval_interval",
+                     "nothing is evaluated, because data.split gives validation no share");
+  }
+}
+
+void ResolveOptimizer(v1::JobSpec& job, Problems& problems) {
+  v1::Optimizer& optimizer = *job.mutable_optimizer();
+  const int64_t steps = job.training().steps();
+  if (problems.Sound({kSteps, kWarmup}) && optimizer.warmup_steps() > steps) {
+    problems.Warning(kWarmup, absl::StrCat("the job ends at step ", steps, ", within the warm-up"));
+  }
+  if (!problems.Sound({kDecay})) return;
+  if (optimizer.decay() == v1::DECAY_UNSPECIFIED) {
+    optimizer.set_decay(optimizer.has_min_learning_rate() ? v1::DECAY_COSINE : v1::DECAY_CONSTANT);
+  }
+  ResolveDecaySteps(optimizer, steps, problems);
+  ResolveMinimumRate(optimizer, problems);
+}
+
+}  // namespace baton::spec
