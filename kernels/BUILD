@@ -1,0 +1,85 @@
+package(default_visibility = [
+    "//benchmarks:__subpackages__",
+    "//worker:__subpackages__",
+])
+
+# Loops vectorise only if they need not set errno or keep floating-point exceptions.
+VECTORISE = [
+    "-O3",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+]
+
+cc_library(
+    name = "kernels",
+    hdrs = [
+        "kernels.h",
+        "row_groups.h",
+    ],
+    deps = ["//tools/bazel:torch"],
+)
+
+cc_library(
+    name = "arithmetic",
+    hdrs = ["arithmetic.h"],
+    visibility = ["//visibility:private"],
+)
+
+cc_library(
+    name = "reference",
+    srcs = ["reference.cc"],
+    hdrs = ["reference.h"],
+    deps = [
+        ":arithmetic",
+        ":kernels",
+    ],
+)
+
+cc_library(
+    name = "cpu",
+    srcs = glob(["cpu/*"]),
+    hdrs = [
+        "cpu/cpu_kernels.h",
+        "cpu/isa.h",
+    ],
+    # at::parallel_for is a template that holds an OpenMP region.
+    copts = VECTORISE + ["-fopenmp"],
+    deps = [
+        ":arithmetic",
+        ":kernels",
+    ],
+)
+
+cc_library(
+    name = "cuda",
+    srcs = ["cuda/cuda_kernels.cc"],
+    hdrs = ["cuda/cuda_kernels.h"],
+    deps = [":reference"],
+)
+
+cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [
+        "//tools/bazel:torch",
+        "@libs//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "kernels_test",
+    size = "small",
+    srcs = [
+        "fast_kernels_test.cc",
+        "reference_test.cc",
+    ],
+    deps = [
+        ":arithmetic",
+        ":cpu",
+        ":cuda",
+        ":reference",
+        ":testing",
+    ],
+)

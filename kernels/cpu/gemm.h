@@ -1,0 +1,40 @@
+#ifndef BATON_KERNELS_CPU_GEMM_H_
+#define BATON_KERNELS_CPU_GEMM_H_
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/cpu/isa.h"
+
+namespace baton::kernels::cpu {
+
+// One of the strides is 1.
+template <typename T>
+struct Matrix {
+  const T* data;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  Matrix From(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+};
+
+// out[rows, columns] = a[rows, depth] x b[depth, columns], with `out` contiguous.
+template <typename T>
+struct Product {
+  Matrix<T> a, b;
+  float* out;
+  int64_t rows, columns, depth;
+};
+
+// Computes all the products in one parallel region, in fp32. T is float or Bf16.
+//
+// A BLAS would thread each expert's small product on its own, could not add bf16 products to an
+// fp32 gradient, and in MKL's case leaves AVX-512 unused on AMD processors.
+template <typename T>
+void Gemm(Isa isa, std::span<const Product<T>> products, bool accumulate);
+
+}  // namespace baton::kernels::cpu
+
+#endif  // BATON_KERNELS_CPU_GEMM_H_

@@ -1,0 +1,148 @@
+#ifndef BATON_KERNELS_KERNELS_H_
+#define BATON_KERNELS_KERNELS_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <string>
+
+#include "kernels/row_groups.h"
+
+namespace baton::kernels {
+
+using at::Tensor;
+
+// A target that adds nothing to the loss.
+inline constexpr int64_t kIgnoredTarget = -1;
+
+// Whether a result replaces what its destination holds or is added to it.
+enum class Write { kOverwrite, kAccumulate };
+
+struct Normalized {
+  Tensor output;
+  Tensor inverse_rms;  // [rows] fp32
+};
+
+struct Rotary {
+  Tensor cosine, sine;  // [sequence, head_dim / 2] fp32
+  // [head_dim] fp32 each, or undefined without QK-norm.
+  Tensor query_gain, key_gain;
+  double epsilon = 0;
+};
+
+// Each is [batch, sequence, heads or kv_heads, head_dim].
+struct Heads {
+  Tensor query, key, value;
+};
+
+struct RouterOptions {
+  int64_t top_k = 1;
+  bool renormalize = true;
+  double balance_coefficient = 0;
+  double z_coefficient = 0;
+};
+
+// Each of the tokens x top_k choices has a slot. Slots are ordered by expert, then by token.
+struct Routing {
+  Tensor probabilities;   // [tokens, experts] fp32
+  Tensor log_sum_exp;     // [tokens] fp32
+  Tensor experts;         // [tokens, top_k] int64, best first
+  Tensor slot_of_choice;  // [tokens, top_k] int64
+  Tensor token_of_slot;   // [slots] int64
+  Tensor weight_of_slot;  // [slots] fp32
+  Tensor counts;          // [experts] int64
+  // fp32 scalar: the balance loss and the z-loss times the number of tokens, so that dividing by
+  // the step's tokens weighs each microbatch by its share.
+  Tensor auxiliary_loss;
+};
+
+struct SwiGluGradients {
+  Tensor gate_up;
+  Tensor weights;
+};
+
+struct CrossEntropyResult {
+  Tensor loss;         // fp32 scalar, summed over rows
+  Tensor log_sum_exp;  // [rows] fp32
+};
+
+struct AdamWOptions {
+  double learning_rate = 0;
+  double beta1 = 0;
+  double beta2 = 0;
+  double epsilon = 0;
+  double weight_decay = 0;
+  // Counts the updates from 1, this one included.
+  int64_t update = 1;
+  // Clipping multiplies the gradient by this.
+  double gradient_scale = 1;
+};
+
+// Flat fp32 tensors of one size.
+struct AdamWState {
+  Tensor master, exp_avg, exp_avg_sq;
+};
+
+// The fused operations of a training step, without autograd. Activations are fp32 or bf16, and
+// arithmetic is in fp32. Tensors are contiguous unless a method says otherwise. A parameter's
+// gradient is an fp32 tensor that the method adds to. Implementations hold no state that changes.
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+
+  virtual std::string Name() const = 0;
+
+  // out[m, n] = a[m, k] x b[k, n]. `a` and `b` may be transposed; `out` has their dtype or fp32.
+  virtual void Multiply(const Tensor& a, const Tensor& b, const Tensor& out, Write write) const = 0;
+  // result[rows of g] = a[rows of g] x b[g], where b is [groups, k, n] and may be transposed.
+  virtual Tensor MultiplyGroups(const Tensor& a, const Tensor& b, const RowGroups& rows) const = 0;
+  // out[g] = transposed a[rows of g] x b[rows of g], in fp32.
+  virtual void ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups& rows,
+                            const Tensor& out, Write write) const = 0;
+
+  virtual Normalized RmsNorm(const Tensor& x, const Tensor& gain, double epsilon) const = 0;
+  // Adds `residual_gradient`, if defined, to the result.
+  virtual Tensor RmsNormBackward(const Tensor& gradient, const Tensor& residual_gradient,
+                                 const Tensor& x, const Tensor& inverse_rms, const Tensor& gain,
+                                 const Tensor& gain_gradient) const = 0;
+
+  // Splits [batch, sequence, kv_heads, queries_per_kv_head + 2, head_dim], then normalises and
+  // rotates the queries and keys. Element i of a head turns with element i + head_dim / 2.
+  virtual Heads Rope(const Tensor& qkv, const Rotary& rotary) const = 0;
+  virtual Tensor RopeBackward(const Heads& gradients, const Tensor& qkv, const Rotary& rotary,
+                              const Tensor& query_gain_gradient,
+                              const Tensor& key_gain_gradient) const = 0;
+
+  // Softmax, top-k, the sort by expert and the auxiliary losses, from fp32 [tokens, experts].
+  virtual Routing Route(const Tensor& logits, const RouterOptions& options) const = 0;
+  virtual Tensor RouteBackward(const Tensor& weight_gradient, const Tensor& loss_gradient,
+                               const Routing& routing, const RouterOptions& options) const = 0;
+
+  // result[i] = x[index[i]]. It permutes tokens, and is the gradient of SumRows.
+  virtual Tensor GatherRows(const Tensor& x, const Tensor& index) const = 0;
+  // result[i] = base[i] + the sum over j of x[index[i, j]]; `base` may be undefined. It combines
+  // the experts' outputs, and is the gradient of the permutation.
+  virtual Tensor SumRows(const Tensor& x, const Tensor& index, const Tensor& base) const = 0;
+  // out[index[i]] += x[i], in a fixed order. `out` is fp32.
+  virtual void ScatterAddRows(const Tensor& x, const Tensor& index, const Tensor& out) const = 0;
+
+  // silu(gate) * up * weight, from [rows, 2 * width] and fp32 [rows].
+  virtual Tensor SwiGlu(const Tensor& gate_up, const Tensor& weights) const = 0;
+  virtual SwiGluGradients SwiGluBackward(const Tensor& gradient, const Tensor& gate_up,
+                                         const Tensor& weights) const = 0;
+
+  virtual CrossEntropyResult CrossEntropy(const Tensor& logits, const Tensor& targets) const = 0;
+  // Overwrites the logits with their gradient, as they are a step's largest activation.
+  virtual void CrossEntropyBackward(const Tensor& loss_gradient, const Tensor& logits,
+                                    const Tensor& log_sum_exp, const Tensor& targets) const = 0;
+
+  // An fp64 scalar, from fp32.
+  virtual Tensor SumOfSquares(const Tensor& x) const = 0;
+  // Also rounds the new master weights into `weights`, unless they are the same memory.
+  virtual void AdamW(const Tensor& gradient, const AdamWState& state, const Tensor& weights,
+                     const AdamWOptions& options) const = 0;
+};
+
+}  // namespace baton::kernels
+
+#endif  // BATON_KERNELS_KERNELS_H_

@@ -1,0 +1,231 @@
+#include "kernels/reference.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/embedding_dense_backward.h>
+#include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/ones_like.h>
+#include <ATen/ops/silu.h>
+#include <ATen/ops/silu_backward.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <cmath>
+#include <vector>
+
+#include "kernels/arithmetic.h"
+
+namespace baton::kernels {
+namespace {
+
+Tensor Wide(const Tensor& x) { return x.to(at::kFloat); }
+
+Tensor InverseRms(const Tensor& x, double epsilon) {
+  return (x.square().mean(-1, /*keepdim=*/true) + epsilon).rsqrt();
+}
+
+Tensor NormGradient(const Tensor& gradient, const Tensor& x, const Tensor& inverse_rms,
+                    const Tensor& gain, const Tensor& gain_gradient) {
+  const Tensor unit = x * inverse_rms;
+  gain_gradient.add_((gradient * unit).flatten(0, -2).sum(0));
+  const Tensor scaled = gradient * gain;
+  return (scaled - unit * (scaled * unit).mean(-1, /*keepdim=*/true)) * inverse_rms;
+}
+
+// `x` is [batch, sequence, heads, head_dim].
+Tensor Rotate(const Tensor& x, const Tensor& cosine, const Tensor& sine) {
+  const std::vector<Tensor> halves = x.chunk(2, -1);
+  const Tensor c = cosine.unsqueeze(1);
+  const Tensor s = sine.unsqueeze(1);
+  return at::cat({halves[0] * c - halves[1] * s, halves[1] * c + halves[0] * s}, -1);
+}
+
+Heads SplitHeads(const Tensor& qkv) {
+  return {qkv.slice(3, 0, -2).flatten(2, 3), qkv.select(3, -2), qkv.select(3, -1)};
+}
+
+}  // namespace
+
+std::string ReferenceKernels::Name() const { return "reference"; }
+
+void ReferenceKernels::Multiply(const Tensor& a, const Tensor& b, const Tensor& out,
+                                Write write) const {
+  const Tensor product = Wide(a).mm(Wide(b));
+  out.copy_(write == Write::kAccumulate ? out + product : product);
+}
+
+Tensor ReferenceKernels::MultiplyGroups(const Tensor& a, const Tensor& b,
+                                        const RowGroups& rows) const {
+  Tensor out = a.new_empty({a.size(0), b.size(2)});
+  const std::vector<Tensor> inputs = a.split_with_sizes(rows.HostSizes());
+  const std::vector<Tensor> outputs = out.split_with_sizes(rows.HostSizes());
+  for (int64_t g = 0; g < b.size(0); ++g) Multiply(inputs[g], b[g], outputs[g], Write::kOverwrite);
+  return out;
+}
+
+void ReferenceKernels::ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups& rows,
+                                    const Tensor& out, Write write) const {
+  const std::vector<Tensor> left = a.split_with_sizes(rows.HostSizes());
+  const std::vector<Tensor> right = b.split_with_sizes(rows.HostSizes());
+  for (int64_t g = 0; g < out.size(0); ++g) Multiply(left[g].t(), right[g], out[g], write);
+}
+
+Normalized ReferenceKernels::RmsNorm(const Tensor& x, const Tensor& gain, double epsilon) const {
+  const Tensor wide = Wide(x);
+  const Tensor inverse_rms = InverseRms(wide, epsilon);
+  return {(wide * inverse_rms * gain).type_as(x), inverse_rms.squeeze(-1)};
+}
+
+Tensor ReferenceKernels::RmsNormBackward(const Tensor& gradient, const Tensor& residual_gradient,
+                                         const Tensor& x, const Tensor& inverse_rms,
+                                         const Tensor& gain, const Tensor& gain_gradient) const {
+  const Tensor result =
+      NormGradient(Wide(gradient), Wide(x), inverse_rms.unsqueeze(-1), gain, gain_gradient);
+  return (residual_gradient.defined() ? result + residual_gradient : result).type_as(x);
+}
+
+Heads ReferenceKernels::Rope(const Tensor& qkv, const Rotary& rotary) const {
+  const auto turn = [&](const Tensor& head, const Tensor& gain) {
+    Tensor x = Wide(head);
+    if (gain.defined()) x = x * InverseRms(x, rotary.epsilon) * gain;
+    return Rotate(x, rotary.cosine, rotary.sine).type_as(qkv);
+  };
+  const Heads heads = SplitHeads(qkv);
+  return {turn(heads.query, rotary.query_gain), turn(heads.key, rotary.key_gain),
+          heads.value.contiguous()};
+}
+
+Tensor ReferenceKernels::RopeBackward(const Heads& gradients, const Tensor& qkv,
+                                      const Rotary& rotary, const Tensor& query_gain_gradient,
+                                      const Tensor& key_gain_gradient) const {
+  const auto turn_back = [&](const Tensor& gradient, const Tensor& head, const Tensor& gain,
+                             const Tensor& gain_gradient) {
+    Tensor result = Rotate(Wide(gradient), rotary.cosine, -rotary.sine);
+    if (gain.defined()) {
+      const Tensor x = Wide(head);
+      result = NormGradient(result, x, InverseRms(x, rotary.epsilon), gain, gain_gradient);
+    }
+    return result.type_as(qkv);
+  };
+  const Heads heads = SplitHeads(qkv);
+  const Tensor query =
+      turn_back(gradients.query, heads.query, rotary.query_gain, query_gain_gradient);
+  const Tensor key = turn_back(gradients.key, heads.key, rotary.key_gain, key_gain_gradient);
+  return at::cat(
+      {query.unflatten(2, {qkv.size(2), -1}), key.unsqueeze(3), gradients.value.unsqueeze(3)}, 3);
+}
+
+Routing ReferenceKernels::Route(const Tensor& logits, const RouterOptions& options) const {
+  Routing routing;
+  routing.probabilities = logits.softmax(-1);
+  routing.log_sum_exp = logits.logsumexp(-1);
+  // Unlike topk, a stable sort gives a tie to the lower expert on every device.
+  routing.experts = routing.probabilities.argsort(/*stable=*/true, -1, /*descending=*/true)
+                        .narrow(1, 0, options.top_k)
+                        .contiguous();
+  Tensor weights = routing.probabilities.gather(1, routing.experts);
+  if (options.renormalize) weights = weights / weights.sum(-1, /*keepdim=*/true);
+
+  const Tensor choices = routing.experts.flatten();
+  const Tensor choice_of_slot = choices.argsort(/*stable=*/true, 0, /*descending=*/false);
+  routing.slot_of_choice =
+      at::zeros_like(choices)
+          .scatter_(0, choice_of_slot, at::arange(choices.size(0), choices.options()))
+          .view_as(routing.experts);
+  routing.token_of_slot = choice_of_slot.div(options.top_k, "floor");
+  routing.weight_of_slot = weights.flatten().index_select(0, choice_of_slot);
+  // bincount would wait for the device.
+  routing.counts =
+      choices.new_zeros({logits.size(1)}).scatter_add_(0, choices, at::ones_like(choices));
+
+  const double balance =
+      BalanceFactor(options.balance_coefficient, logits.size(0), logits.size(1), options.top_k);
+  routing.auxiliary_loss = balance * (routing.probabilities.sum(0) * routing.counts).sum() +
+                           options.z_coefficient * routing.log_sum_exp.square().sum();
+  return routing;
+}
+
+Tensor ReferenceKernels::RouteBackward(const Tensor& weight_gradient, const Tensor& loss_gradient,
+                                       const Routing& routing, const RouterOptions& options) const {
+  const Tensor& p = routing.probabilities;
+  Tensor chosen_gradient = weight_gradient.take(routing.slot_of_choice);
+  if (options.renormalize) {
+    const Tensor chosen = p.gather(1, routing.experts);
+    const Tensor total = chosen.sum(-1, /*keepdim=*/true);
+    chosen_gradient =
+        (chosen_gradient - (chosen_gradient * chosen).sum(-1, /*keepdim=*/true) / total) / total;
+  }
+  const double balance =
+      BalanceFactor(options.balance_coefficient, p.size(0), p.size(1), options.top_k);
+  const Tensor dp = at::zeros_like(p).scatter_(1, routing.experts, chosen_gradient) +
+                    loss_gradient * balance * Wide(routing.counts);
+  const Tensor dz = loss_gradient * (2 * options.z_coefficient) * routing.log_sum_exp.unsqueeze(1);
+  return p * (dp - (dp * p).sum(-1, /*keepdim=*/true) + dz);
+}
+
+Tensor ReferenceKernels::GatherRows(const Tensor& x, const Tensor& index) const {
+  return x.index_select(0, index);
+}
+
+Tensor ReferenceKernels::SumRows(const Tensor& x, const Tensor& index, const Tensor& base) const {
+  const Tensor sum = x.index_select(0, index.flatten())
+                         .view({index.size(0), index.size(1), x.size(1)})
+                         .sum(1, /*keepdim=*/false, at::kFloat);
+  return (base.defined() ? sum + base : sum).type_as(x);
+}
+
+void ReferenceKernels::ScatterAddRows(const Tensor& x, const Tensor& index,
+                                      const Tensor& out) const {
+  out.add_(at::embedding_dense_backward(Wide(x), index, out.size(0), /*padding_idx=*/-1,
+                                        /*scale_grad_by_freq=*/false));
+}
+
+Tensor ReferenceKernels::SwiGlu(const Tensor& gate_up, const Tensor& weights) const {
+  const std::vector<Tensor> halves = Wide(gate_up).chunk(2, 1);
+  return (at::silu(halves[0]) * halves[1] * weights.unsqueeze(1)).type_as(gate_up);
+}
+
+SwiGluGradients ReferenceKernels::SwiGluBackward(const Tensor& gradient, const Tensor& gate_up,
+                                                 const Tensor& weights) const {
+  const std::vector<Tensor> halves = Wide(gate_up).chunk(2, 1);
+  const Tensor activated = at::silu(halves[0]);
+  const Tensor weighted = gradient * weights.unsqueeze(1);
+  const Tensor gate = at::silu_backward(weighted * halves[1], halves[0]);
+  return {at::cat({gate, weighted * activated}, 1).type_as(gate_up),
+          (gradient * activated * halves[1]).sum(1)};
+}
+
+CrossEntropyResult ReferenceKernels::CrossEntropy(const Tensor& logits,
+                                                  const Tensor& targets) const {
+  const Tensor log_sum_exp = Wide(logits).logsumexp(1);
+  const Tensor chosen = logits.gather(1, targets.clamp_min(0).unsqueeze(1)).squeeze(1);
+  return {(log_sum_exp - chosen).masked_fill_(targets == kIgnoredTarget, 0).sum(), log_sum_exp};
+}
+
+void ReferenceKernels::CrossEntropyBackward(const Tensor& loss_gradient, const Tensor& logits,
+                                            const Tensor& log_sum_exp,
+                                            const Tensor& targets) const {
+  const Tensor column = targets.unsqueeze(1);
+  const Tensor gradient = (logits - log_sum_exp.unsqueeze(1)).exp_();
+  gradient.scatter_add_(1, column.clamp_min(0), gradient.new_full(column.sizes(), -1));
+  logits.copy_(gradient.mul_(loss_gradient * (column != kIgnoredTarget)));
+}
+
+Tensor ReferenceKernels::SumOfSquares(const Tensor& x) const {
+  return at::linalg_vector_norm(x, 2, std::nullopt, /*keepdim=*/false, at::kDouble).square();
+}
+
+void ReferenceKernels::AdamW(const Tensor& gradient, const AdamWState& state, const Tensor& weights,
+                             const AdamWOptions& options) const {
+  const Tensor clipped = gradient * options.gradient_scale;
+  state.exp_avg.lerp_(clipped, 1 - options.beta1);
+  state.exp_avg_sq.mul_(options.beta2).addcmul_(clipped, clipped, 1 - options.beta2);
+  const double first_correction = 1 - std::pow(options.beta1, options.update);
+  const double second_correction = 1 - std::pow(options.beta2, options.update);
+  const Tensor denominator = (state.exp_avg_sq / second_correction).sqrt_().add_(options.epsilon);
+  state.master.mul_(1 - options.learning_rate * options.weight_decay)
+      .addcdiv_(state.exp_avg, denominator, -options.learning_rate / first_correction);
+  if (!weights.is_alias_of(state.master)) weights.copy_(state.master);
+}
+
+}  // namespace baton::kernels
