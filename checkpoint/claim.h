@@ -13,8 +13,8 @@
 
 namespace baton::checkpoint {
 
-// One attempt's ownership of a checkpoint directory, held by rank 0. It ends with this object or its
-// process. For one thread.
+// One attempt's ownership of a checkpoint directory, held by rank 0. It ends with this object or
+// its process. For one thread.
 class DirectoryClaim {
  public:
   // Removes the attempt's unfinished saves, and its folder if it saved nothing.
@@ -29,8 +29,8 @@ class DirectoryClaim {
   virtual absl::Status Prune(int keep) = 0;
 };
 
-// Creates `directory` if need be. FailedPrecondition, with the owner's description, while a job with
-// another id holds a claim. The same id may take over, as its earlier attempt may be frozen.
+// Creates `directory` if need be. FailedPrecondition, with the owner's description, while a job
+// with another id holds a claim. The same id may take over, as its earlier attempt may be frozen.
 absl::StatusOr<std::unique_ptr<DirectoryClaim>> Claim(const std::string& directory,
                                                       std::string_view job_id,
                                                       std::string_view description,

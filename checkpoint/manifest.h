@@ -1,6 +1,7 @@
 #ifndef BATON_CHECKPOINT_MANIFEST_H_
 #define BATON_CHECKPOINT_MANIFEST_H_
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -8,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "base/file_system.h"
 #include "baton/v1/checkpoint.pb.h"
+#include "checkpoint/box.h"
 
 namespace baton::checkpoint {
 
@@ -15,6 +17,10 @@ inline constexpr int kFormatVersion = 1;
 
 // "weight", "exp_avg" or "exp_avg_sq".
 std::string KindName(v1::TensorKind kind);
+
+Box BoxOf(const v1::TensorPiece& piece);
+
+uint32_t Crc32c(std::string_view bytes);
 
 // Whether the pieces cover each tensor that they name exactly once, and lie inside their files.
 absl::Status CheckPieces(const v1::CheckpointManifest& manifest);

@@ -17,6 +17,12 @@ class WeightSource {
                             float* destination) const = 0;
 };
 
+inline absl::Status CheckBox(const spec::ParameterDeclaration& parameter, const Box& box) {
+  if (box.FitsIn(parameter.shape)) return absl::OkStatus();
+  return absl::InternalError(box.ToString() + " is outside " + parameter.name + " " +
+                             ShapeToString(parameter.shape));
+}
+
 }  // namespace baton::checkpoint
 
 #endif  // BATON_CHECKPOINT_WEIGHT_SOURCE_H_

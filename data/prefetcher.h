@@ -18,8 +18,8 @@ namespace baton::data {
 // Reads one rank's next training steps on a thread of its own. One thread calls Next.
 class Prefetcher {
  public:
-  // The k-th batch holds sample first_sample + k * global_batch_size + offset for each of `offsets`.
-  // `corpus` must outlive this object.
+  // The k-th batch holds sample first_sample + k * global_batch_size + offset for each of
+  // `offsets`. `corpus` must outlive this object.
   Prefetcher(const Corpus& corpus, int64_t first_sample, int64_t global_batch_size,
              std::vector<int64_t> offsets);
   ~Prefetcher();

@@ -1,0 +1,97 @@
+#include "data/json_lines.h"
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "data/text_decoding.h"
+#include "simdjson.h"
+
+namespace baton::data {
+namespace {
+
+namespace ondemand = simdjson::ondemand;
+
+absl::Status NotJson(simdjson::error_code error) {
+  if (error == simdjson::UTF8_ERROR) {
+    return absl::InvalidArgumentError("the line is not valid UTF-8; save the file as UTF-8");
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(R"(the line is not one whole JSON object, such as {"text": "..."} ()",
+                   simdjson::error_message(error), ")"));
+}
+
+// Padding must follow `line`, and the result lives until the parser's next use. Other values are
+// skipped unparsed, so the NaNs and long integers that Python writes do no harm there.
+absl::StatusOr<std::string_view> TextOf(std::string_view line, ondemand::parser& parser) {
+  ondemand::document document;
+  ondemand::object object;
+  simdjson::error_code error =
+      parser.iterate(line.data(), line.size(), line.size() + simdjson::SIMDJSON_PADDING)
+          .get(document);
+  if (!error) error = document.get_object().get(object);
+  if (error) return NotJson(error);
+
+  std::optional<std::string_view> text;
+  std::vector<std::string_view> other_keys;
+  for (auto field : object) {
+    std::string_view key;
+    error = field.unescaped_key(/*allow_replacement=*/true).get(key);
+    if (error) return NotJson(error);
+    if (key != "text") {
+      other_keys.push_back(key);
+      continue;
+    }
+    error = field.value().get_string(/*allow_replacement=*/true).get(text.emplace());
+    if (error == simdjson::INCORRECT_TYPE) {
+      return absl::InvalidArgumentError(R"("text" is not a string)");
+    }
+    if (error) return NotJson(error);
+  }
+  if (!document.at_end()) return NotJson(simdjson::TRAILING_CONTENT);
+  if (text) return *text;
+  return absl::InvalidArgumentError(absl::StrCat(R"(the object has no "text"; its keys are [)",
+                                                 absl::StrJoin(other_keys, ", "), "]"));
+}
+
+}  // namespace
+
+bool IsJsonLines(std::string_view path, std::string_view text) {
+  for (const std::string_view extension : {".jsonl", ".ndjson", ".jsonlines", ".json"}) {
+    if (absl::EndsWithIgnoreCase(path, extension)) return true;
+  }
+  if (absl::EndsWithIgnoreCase(path, ".txt")) return false;
+  text = absl::StripLeadingAsciiWhitespace(text);
+  return absl::ConsumePrefix(&text, "{") &&
+         absl::StripLeadingAsciiWhitespace(text).starts_with('"');
+}
+
+absl::Status ReadJsonLines(std::string_view path, std::string text,
+                           absl::FunctionRef<void(std::string_view)> add_document) {
+  const size_t size = text.size();
+  text.append(simdjson::SIMDJSON_PADDING, ' ');
+  ondemand::parser parser;
+  int64_t number = 0;
+  for (std::string_view line : absl::StrSplit(std::string_view(text).substr(0, size), '\n')) {
+    ++number;
+    // Files joined with cat have a mark at the start of each part.
+    line = absl::StripAsciiWhitespace(absl::StripPrefix(line, kByteOrderMark));
+    if (line.empty()) continue;
+    const absl::StatusOr<std::string_view> document = TextOf(line, parser);
+    if (!document.ok()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(path, ":", number, ": ", document.status().message()));
+    }
+    add_document(*document);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace baton::data

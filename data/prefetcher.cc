@@ -1,0 +1,63 @@
+#include "data/prefetcher.h"
+
+#include <utility>
+
+#include "base/status_macros.h"
+
+namespace baton::data {
+
+Prefetcher::Prefetcher(const Corpus& corpus, int64_t first_sample, int64_t global_batch_size,
+                       std::vector<int64_t> offsets)
+    : corpus_(corpus),
+      first_sample_(first_sample),
+      global_batch_size_(global_batch_size),
+      offsets_(std::move(offsets)) {
+  for (Batch& batch : batches_) batch.tokens.resize(offsets_.size() * corpus_.tokens_per_sample());
+  thread_ = std::thread(&Prefetcher::Run, this);
+}
+
+Prefetcher::~Prefetcher() {
+  {
+    const absl::MutexLock lock(mutex_);
+    stopping_ = true;
+  }
+  thread_.join();
+}
+
+absl::StatusOr<absl::Span<const int64_t>> Prefetcher::Next() {
+  const auto ready = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return filled_ > taken_; };
+  const absl::MutexLock lock(mutex_);
+  released_ = taken_;
+  mutex_.Await(absl::Condition(&ready));
+  const Batch& batch = batches_[taken_++ % kBatches];
+  RETURN_IF_ERROR(batch.status);
+  return absl::MakeConstSpan(batch.tokens);
+}
+
+void Prefetcher::Run() {
+  const auto has_work = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return stopping_ || filled_ < released_ + kBatches;
+  };
+  for (int64_t step = 0;; ++step) {
+    {
+      const absl::MutexLock lock(mutex_);
+      filled_ = step;
+      mutex_.Await(absl::Condition(&has_work));
+      if (stopping_) return;
+    }
+    Batch& batch = batches_[step % kBatches];
+    batch.status = Fill(step, absl::MakeSpan(batch.tokens));
+  }
+}
+
+absl::Status Prefetcher::Fill(int64_t step, absl::Span<int64_t> tokens) const {
+  const int64_t length = corpus_.tokens_per_sample();
+  for (const int64_t offset : offsets_) {
+    RETURN_IF_ERROR(corpus_.ReadTraining(first_sample_ + step * global_batch_size_ + offset,
+                                         tokens.first(length)));
+    tokens.remove_prefix(length);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace baton::data
