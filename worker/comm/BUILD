@@ -1,0 +1,52 @@
+package(default_visibility = [
+    "//worker/engine:__pkg__",
+    "//worker/model:__pkg__",
+    "//worker/moe:__pkg__",
+    "//worker/nn:__pkg__",
+    "//worker/optimizer:__pkg__",
+])
+
+cc_library(
+    name = "comm",
+    srcs = ["communicator.cc"],
+    hdrs = [
+        "communicator.h",
+        "error.h",
+    ],
+    deps = [
+        "//schedules:mesh",
+        "//tools/bazel:torch",
+    ],
+)
+
+cc_library(
+    name = "gloo_declarations",
+    hdrs = glob(["gloo_declarations/**"]),
+    includes = ["gloo_declarations"],
+    visibility = ["//visibility:private"],
+)
+
+cc_library(
+    name = "connect",
+    srcs = [
+        "backends.cc",
+        "rendezvous.cc",
+    ],
+    hdrs = [
+        "backends.h",
+        "rendezvous.h",
+    ],
+    implementation_deps = [":gloo_declarations"],
+    visibility = ["//worker/engine:__pkg__"],
+    deps = [":comm"],
+)
+
+cc_library(
+    name = "recording_backend",
+    testonly = True,
+    hdrs = ["recording_backend.h"],
+    deps = [
+        "//schedules:verifier",
+        "//tools/bazel:torch",
+    ],
+)

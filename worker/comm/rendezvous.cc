@@ -1,0 +1,114 @@
+#include "worker/comm/rendezvous.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <memory>
+#include <stdexcept>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "worker/comm/error.h"
+
+namespace baton::comm {
+namespace {
+
+struct Listener {
+  int socket;
+  int port;
+};
+
+// Left to itself, TCPStore listens on every interface.
+Listener Listen(const std::string& host) {
+  const auto failure = [&](const char* reason) {
+    return std::runtime_error(absl::StrCat("cannot listen on ", host, ": ", reason));
+  };
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  if (const int code = getaddrinfo(host.c_str(), "0", &hints, &found); code != 0) {
+    throw failure(gai_strerror(code));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> address(found, freeaddrinfo);
+  const int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0 || bind(fd, address->ai_addr, address->ai_addrlen) != 0 ||
+      listen(fd, SOMAXCONN) != 0 || getsockname(fd, address->ai_addr, &address->ai_addrlen) != 0) {
+    throw failure(std::strerror(errno));
+  }
+  char port[NI_MAXSERV];
+  getnameinfo(address->ai_addr, address->ai_addrlen, nullptr, 0, port, sizeof port, NI_NUMERICSERV);
+  return {fd, std::stoi(port)};
+}
+
+c10::intrusive_ptr<c10d::Store> OpenStore(const std::string& host, int port,
+                                          std::optional<int> listener) {
+  c10d::TCPStoreOptions options;
+  options.port = port;
+  options.isServer = listener.has_value();
+  options.masterListenFd = listener;
+  options.waitWorkers = false;
+  options.timeout = kPeerTimeout;
+  return Attempt(absl::StrCat("reaching rank 0 at ", host, ":", port),
+                 [&] { return c10::make_intrusive<c10d::TCPStore>(host, options); });
+}
+
+}  // namespace
+
+Rendezvous::Rendezvous(const c10::intrusive_ptr<c10d::Store>& store, const std::string& run,
+                       int port, int rank, int ranks)
+    : store_(c10::make_intrusive<c10d::PrefixStore>(run, store)),
+      port_(port),
+      rank_(rank),
+      ranks_(ranks) {}
+
+Rendezvous Rendezvous::Host(const std::string& host, const std::string& run, int ranks) {
+  const Listener listener = Listen(host);
+  return {OpenStore(host, listener.port, listener.socket), run, listener.port, 0, ranks};
+}
+
+Rendezvous Rendezvous::Join(const std::string& host, int port, const std::string& run, int rank,
+                            int ranks) {
+  return {OpenStore(host, port, std::nullopt), run, port, rank, ranks};
+}
+
+c10::intrusive_ptr<c10d::Store> Rendezvous::Section(const std::string& key) const {
+  return c10::make_intrusive<c10d::PrefixStore>(key, store_);
+}
+
+std::string Rendezvous::Broadcast(const std::string& value) {
+  const std::string key = absl::StrCat("broadcast/", calls_++);
+  return Attempt("hearing from rank 0", [&] {
+    if (rank_ != 0) return store_->get_to_str(key);
+    store_->set(key, value);
+    return value;
+  });
+}
+
+std::vector<std::string> Rendezvous::Gather(const std::string& value) {
+  const std::string prefix = absl::StrCat("gather/", calls_++, "/");
+  return Attempt("reporting to rank 0", [&]() -> std::vector<std::string> {
+    if (rank_ != 0) {
+      store_->set(absl::StrCat(prefix, rank_), value);
+      return {};
+    }
+    std::vector<std::string> values = {value};
+    for (int rank = 1; rank < ranks_; ++rank) {
+      values.push_back(store_->get_to_str(absl::StrCat(prefix, rank)));
+      store_->deleteKey(absl::StrCat(prefix, rank));
+    }
+    return values;
+  });
+}
+
+void Rendezvous::Leave() {
+  Gather("done");
+  Broadcast("all done");
+  // The store goes with rank 0, which must therefore know that everyone has heard.
+  Gather("heard");
+}
+
+}  // namespace baton::comm

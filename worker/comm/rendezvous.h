@@ -1,0 +1,50 @@
+#ifndef BATON_WORKER_COMM_RENDEZVOUS_H_
+#define BATON_WORKER_COMM_RENDEZVOUS_H_
+
+#include <chrono>
+#include <string>
+#include <torch/csrc/distributed/c10d/Store.hpp>
+#include <vector>
+
+namespace baton::comm {
+
+// How long a rank waits for another. It must outlast a save to slow storage.
+inline constexpr std::chrono::minutes kPeerTimeout(30);
+
+// The key-value store that rank 0 hosts. Ranks find each other through it, and pass the few small
+// host messages that are not tensors. Throws comm::Error. For one thread.
+class Rendezvous {
+ public:
+  // For rank 0: listens on a free port of `host` alone. `run` names the job and the attempt, so
+  // that a stray rank of another run can join no group.
+  static Rendezvous Host(const std::string& host, const std::string& run, int ranks);
+  static Rendezvous Join(const std::string& host, int port, const std::string& run, int rank,
+                         int ranks);
+
+  int port() const { return port_; }
+
+  // A part of the store for one backend.
+  c10::intrusive_ptr<c10d::Store> Section(const std::string& key) const;
+
+  // Every rank calls these three, in the same order.
+  // Returns rank 0's value.
+  std::string Broadcast(const std::string& value);
+  // Returns all values by rank on rank 0, and nothing elsewhere.
+  std::vector<std::string> Gather(const std::string& value);
+  // Returns once this rank may exit without breaking another's last operation.
+  void Leave();
+
+ private:
+  Rendezvous(const c10::intrusive_ptr<c10d::Store>& store, const std::string& run, int port,
+             int rank, int ranks);
+
+  c10::intrusive_ptr<c10d::Store> store_;
+  int port_;
+  int rank_;
+  int ranks_;
+  int calls_ = 0;
+};
+
+}  // namespace baton::comm
+
+#endif  // BATON_WORKER_COMM_RENDEZVOUS_H_

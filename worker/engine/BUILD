@@ -1,0 +1,89 @@
+cc_library(
+    name = "trainer",
+    srcs = [
+        "interpreter.cc",
+        "interpreter.h",
+        "trainer.cc",
+    ],
+    hdrs = ["trainer.h"],
+    deps = [
+        "//base:status_macros",
+        "//kernels",
+        "//proto:job",
+        "//proto:metrics",
+        "//proto:program",
+        "//spec:parameters",
+        "//worker/comm",
+        "//worker/model",
+        "//worker/nn",
+        "//worker/nn:parameter",
+        "//worker/optimizer",
+    ],
+)
+
+cc_library(
+    name = "device",
+    srcs = ["device.cc"],
+    hdrs = ["device.h"],
+    deps = [
+        "//kernels",
+        "//kernels:cpu",
+        "//kernels:cuda",
+        "//proto:engine",
+        "//worker/comm:connect",
+    ],
+)
+
+cc_binary(
+    name = "baton-engine",
+    srcs = [
+        "batches.cc",
+        "batches.h",
+        "checkpoints.cc",
+        "checkpoints.h",
+        "host_memory.cc",
+        "host_memory.h",
+        "main.cc",
+        "rank.cc",
+        "rank.h",
+        "worker_link.cc",
+        "worker_link.h",
+    ],
+    visibility = ["//:__pkg__"],
+    deps = [
+        ":device",
+        ":trainer",
+        "//base:message_channel",
+        "//base:status_macros",
+        "//checkpoint:claim",
+        "//checkpoint:directory",
+        "//checkpoint:initial_weights",
+        "//checkpoint:reader",
+        "//checkpoint:writer",
+        "//data:corpus",
+        "//data:prefetcher",
+        "//preflight:resume",
+        "//proto:engine",
+        "//spec:learning_rate",
+        "//worker/comm",
+        "//worker/comm:connect",
+        "//worker/model",
+        "//worker/optimizer",
+    ],
+)
+
+cc_test(
+    name = "trainer_test",
+    size = "medium",
+    srcs = ["trainer_test.cc"],
+    deps = [
+        ":device",
+        ":trainer",
+        "//base:testing",
+        "//checkpoint:random_weights",
+        "//kernels:testing",
+        "//schedules:compile",
+        "//worker/comm:recording_backend",
+        "//worker/optimizer",
+    ],
+)

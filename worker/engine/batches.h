@@ -1,0 +1,51 @@
+#ifndef BATON_WORKER_ENGINE_BATCHES_H_
+#define BATON_WORKER_ENGINE_BATCHES_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "baton/v1/job.pb.h"
+#include "data/corpus.h"
+#include "data/prefetcher.h"
+#include "worker/model/gpt.h"
+
+namespace baton::engine {
+
+// One data-parallel rank's samples. A step's samples are cut into microbatches in order, and these
+// are dealt to the ranks in turn, so a microbatch is the same samples in every layout.
+class Batches {
+ public:
+  // `corpus` must outlive this object.
+  Batches(const data::Corpus& corpus, const v1::JobSpec& job, int data_index,
+          int64_t samples_consumed);
+
+  // This rank's microbatches of the next step.
+  absl::StatusOr<model::Samples> NextStep();
+
+  // Over all ranks.
+  int64_t samples_consumed() const { return samples_consumed_; }
+
+  // The same on every rank, and 0 without a validation split. Since every rank must take part in
+  // every exchange, the last microbatches are filled with samples that have no targets.
+  int64_t ValidationMicrobatches() const;
+  absl::StatusOr<model::Samples> Validation(int64_t microbatch) const;
+
+ private:
+  // The place, among all ranks' samples, of this rank's sample number `local`.
+  int64_t GlobalIndex(int64_t local) const;
+  std::vector<int64_t> StepOffsets() const;
+
+  const data::Corpus& corpus_;
+  const int64_t global_batch_size_;
+  const int64_t micro_batch_size_;
+  const int data_ranks_;
+  const int data_index_;
+  const int64_t validation_samples_;
+  int64_t samples_consumed_;
+  data::Prefetcher prefetcher_;
+};
+
+}  // namespace baton::engine
+
+#endif  // BATON_WORKER_ENGINE_BATCHES_H_

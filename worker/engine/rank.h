@@ -1,0 +1,65 @@
+#ifndef BATON_WORKER_ENGINE_RANK_H_
+#define BATON_WORKER_ENGINE_RANK_H_
+
+#include <memory>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "baton/v1/engine.pb.h"
+#include "data/corpus.h"
+#include "worker/comm/communicator.h"
+#include "worker/comm/rendezvous.h"
+#include "worker/engine/batches.h"
+#include "worker/engine/checkpoints.h"
+#include "worker/engine/device.h"
+#include "worker/engine/trainer.h"
+#include "worker/engine/worker_link.h"
+
+namespace baton::engine {
+
+// The life of one rank: connect, load, then train, evaluate and save until the end or a stop.
+//
+// After a failure, report it and exit without destroying this object: other ranks may be inside a
+// collective, and closing a backend would wait for them.
+class Rank {
+ public:
+  Rank(v1::RankAssignment assignment, WorkerLink& link);
+
+  // Throws what LibTorch throws, and comm::Error.
+  absl::Status Start();
+  absl::StatusOr<v1::Finished> Train();
+
+  // Gives up the checkpoint directory.
+  void Release() { checkpoints_.reset(); }
+
+ private:
+  void Connect();
+  absl::Status AnnounceStart();
+  // Returns whether some rank wants to stop.
+  absl::StatusOr<bool> Step();
+  absl::StatusOr<double> Evaluate();
+  absl::Status Save();
+  // Only rank 0 reports.
+  void Report(const v1::EngineEvent& event);
+  void Notify(const std::string& text);
+  const v1::JobSpec& job() const { return assignment_.spec(); }
+
+  const v1::RankAssignment assignment_;
+  const schedules::Mesh mesh_;
+  WorkerLink& link_;
+  std::optional<Device> device_;
+  std::optional<comm::Rendezvous> rendezvous_;
+  std::optional<comm::Groups> groups_;
+  std::unique_ptr<data::Corpus> corpus_;
+  std::optional<Trainer> trainer_;
+  std::optional<Checkpoints> checkpoints_;
+  std::optional<Batches> batches_;
+  Progress progress_;
+  nn::PhaseTimer timer_;
+  int skipped_in_a_row_ = 0;
+};
+
+}  // namespace baton::engine
+
+#endif  // BATON_WORKER_ENGINE_RANK_H_

@@ -1,0 +1,50 @@
+#include "worker/engine/worker_link.h"
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+namespace baton::engine {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+
+}  // namespace
+
+std::optional<v1::RankAssignment> WorkerLink::ReceiveAssignment() {
+  v1::EngineCommand command;
+  if (!channel_.Receive(command) || !command.has_assignment()) return std::nullopt;
+  return command.assignment();
+}
+
+void WorkerLink::Listen() {
+  // A batch scheduler signals every process of a job, not only the worker.
+  for (const int number : {SIGINT, SIGTERM})
+    std::signal(number, [](int) { stop_requested = true; });
+  std::signal(SIGPIPE, SIG_IGN);
+  std::thread([this] {
+    for (v1::EngineCommand command; channel_.Receive(command);) {
+      if (command.has_stop()) stop_requested = true;
+      if (command.has_rendezvous()) {
+        absl::MutexLock lock(mutex_);
+        rendezvous_ = command.rendezvous();
+      }
+    }
+    std::_Exit(EXIT_FAILURE);
+  }).detach();
+}
+
+v1::Rendezvous WorkerLink::AwaitRendezvous() {
+  const auto arrived = [this] { return rendezvous_.has_value(); };
+  absl::MutexLock lock(mutex_, absl::Condition(&arrived));
+  return *rendezvous_;
+}
+
+bool WorkerLink::StopRequested() { return stop_requested; }
+
+void WorkerLink::Send(const v1::EngineEvent& event) {
+  if (!channel_.Send(event).ok()) std::_Exit(EXIT_FAILURE);
+}
+
+}  // namespace baton::engine

@@ -1,0 +1,36 @@
+#ifndef BATON_WORKER_ENGINE_WORKER_LINK_H_
+#define BATON_WORKER_ENGINE_WORKER_LINK_H_
+
+#include <optional>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
+#include "base/message_channel.h"
+#include "baton/v1/engine.pb.h"
+
+namespace baton::engine {
+
+// The rank's connection to the worker that started it. There is one, and it lives as long as the
+// process. The process ends when the worker goes away.
+class WorkerLink {
+ public:
+  // Empty if the process was not started by a worker.
+  std::optional<v1::RankAssignment> ReceiveAssignment();
+
+  // Starts the thread that takes later commands, and makes SIGINT and SIGTERM ask for a stop.
+  void Listen();
+
+  v1::Rendezvous AwaitRendezvous();
+  static bool StopRequested();
+
+  void Send(const v1::EngineEvent& event);
+
+ private:
+  MessageChannel channel_{kEngineChannelFd};
+  absl::Mutex mutex_;
+  std::optional<v1::Rendezvous> rendezvous_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace baton::engine
+
+#endif  // BATON_WORKER_ENGINE_WORKER_LINK_H_

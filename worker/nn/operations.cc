@@ -1,0 +1,158 @@
+#include "worker/nn/operations.h"
+
+#include <ATen/ops/scaled_dot_product_attention.h>
+
+#include <utility>
+
+namespace baton::nn {
+namespace {
+
+// What kernels take: contiguous, and unseen by autograd.
+Tensor Plain(const Tensor& x) { return x.defined() ? x.variable_data().contiguous() : x; }
+
+}  // namespace
+
+void Operations::WeightGradient(std::function<void()> compute) {
+  if (defer_) {
+    deferred_.push_back(std::move(compute));
+  } else {
+    compute();
+  }
+}
+
+void Operations::ComputeWeightGradients() {
+  for (auto& compute : deferred_) std::exchange(compute, nullptr)();
+  deferred_.clear();
+}
+
+Tensor Operations::Linear(const Tensor& x, Parameter& weight) {
+  const Tensor matrix = weight.weight.flatten(0, -2);
+  const Tensor input = Plain(x);
+  Tensor output = matrix.new_empty({input.size(0), matrix.size(0)});
+  kernels_.Multiply(input.type_as(matrix), matrix.t(), output, kernels::Write::kOverwrite);
+  return Differentiable({x}, {output}, [=, this, &weight](const Tensors& gradients) {
+    const Tensor gradient = Plain(gradients[0]);
+    const Tensor result = matrix.new_empty(input.sizes());
+    kernels_.Multiply(gradient, matrix, result, kernels::Write::kOverwrite);
+    WeightGradient([=, this, &weight] {
+      kernels_.Multiply(gradient.t(), input.type_as(matrix), weight.gradient.flatten(0, -2),
+                        weight.NextWrite());
+    });
+    return Tensors{result.type_as(input)};
+  })[0];
+}
+
+Tensor Operations::GroupedLinear(const Tensor& x, Parameter& weight,
+                                 const kernels::RowGroups& rows) {
+  const Tensor matrices = weight.weight.flatten(1, -2);
+  const Tensor input = Plain(x);
+  const Tensor output = kernels_.MultiplyGroups(input, matrices.transpose(1, 2), rows);
+  // `rows` is copied only now, so that it brings the host's sizes if the product fetched them.
+  return Differentiable({x}, {output}, [=, this, &weight](const Tensors& gradients) {
+    const Tensor gradient = Plain(gradients[0]);
+    Tensors result = {kernels_.MultiplyGroups(gradient, matrices, rows)};
+    WeightGradient([=, this, &weight] {
+      kernels_.ReduceGroups(gradient, input, rows, weight.gradient.flatten(1, -2),
+                            weight.NextWrite());
+    });
+    return result;
+  })[0];
+}
+
+Tensor Operations::Embed(const Tensor& tokens, Parameter& table) {
+  const Tensor output = kernels_.GatherRows(table.weight, tokens);
+  return Differentiable({}, {output}, [=, this, &table](const Tensors& gradients) {
+    kernels_.ScatterAddRows(Plain(gradients[0]), tokens, table.GradientToAddTo());
+    return Tensors{};
+  })[0];
+}
+
+Operations::Branch Operations::RmsNorm(const Tensor& x, Parameter& gain, double epsilon) {
+  const Tensor input = Plain(x);
+  const auto [output, inverse_rms] = kernels_.RmsNorm(input, gain.weight, epsilon);
+  const Tensors outputs =
+      Differentiable({x}, {output, input}, [=, this, &gain](const Tensors& gradients) {
+        return Tensors{kernels_.RmsNormBackward(Plain(gradients[0]), Plain(gradients[1]), input,
+                                                inverse_rms, gain.weight, gain.GradientToAddTo())};
+      });
+  return {outputs[0], outputs[1]};
+}
+
+kernels::Heads Operations::Rope(const Tensor& qkv, kernels::Rotary rotary, Parameter* query_gain,
+                                Parameter* key_gain) {
+  if (query_gain != nullptr) {
+    rotary.query_gain = query_gain->weight;
+    rotary.key_gain = key_gain->weight;
+  }
+  const Tensor input = Plain(qkv);
+  const kernels::Heads heads = kernels_.Rope(input, rotary);
+  const Tensors outputs = Differentiable(
+      {qkv}, {heads.query, heads.key, heads.value}, [=, this](const Tensors& gradients) {
+        const auto gradient_of = [](Parameter* gain) {
+          return gain == nullptr ? Tensor() : gain->GradientToAddTo();
+        };
+        return Tensors{
+            kernels_.RopeBackward({Plain(gradients[0]), Plain(gradients[1]), Plain(gradients[2])},
+                                  input, rotary, gradient_of(query_gain), gradient_of(key_gain))};
+      });
+  return {outputs[0], outputs[1], outputs[2]};
+}
+
+Tensor Operations::CausalAttention(const kernels::Heads& heads) {
+  return at::scaled_dot_product_attention(
+             heads.query.transpose(1, 2), heads.key.transpose(1, 2), heads.value.transpose(1, 2),
+             /*attn_mask=*/{}, /*dropout_p=*/0, /*is_causal=*/true, /*scale=*/std::nullopt,
+             /*enable_gqa=*/heads.query.size(2) != heads.key.size(2))
+      .transpose(1, 2)
+      .flatten(2)
+      .flatten(0, 1);
+}
+
+kernels::Routing Operations::Route(const Tensor& logits, const kernels::RouterOptions& options) {
+  kernels::Routing routing = kernels_.Route(Plain(logits), options);
+  const Tensors outputs = Differentiable(
+      {logits}, {routing.weight_of_slot, routing.auxiliary_loss},
+      [=, this](const Tensors& gradients) {
+        return Tensors{kernels_.RouteBackward(Plain(gradients[0]), gradients[1], routing, options)};
+      });
+  routing.weight_of_slot = outputs[0];
+  routing.auxiliary_loss = outputs[1];
+  return routing;
+}
+
+Tensor Operations::Permute(const Tensor& x, const Tensor& source, const Tensor& destinations) {
+  const Tensor output = kernels_.GatherRows(Plain(x), source);
+  return Differentiable({x}, {output}, [=, this](const Tensors& gradients) {
+    return Tensors{kernels_.SumRows(Plain(gradients[0]), destinations, {})};
+  })[0];
+}
+
+Tensor Operations::Combine(const Tensor& x, const Tensor& source, const Tensor& destinations,
+                           const Tensor& base) {
+  const Tensor output = kernels_.SumRows(Plain(x), destinations, Plain(base));
+  return Differentiable({x, base}, {output}, [=, this](const Tensors& gradients) {
+    return Tensors{kernels_.GatherRows(Plain(gradients[0]), source), gradients[0]};
+  })[0];
+}
+
+Tensor Operations::SwiGlu(const Tensor& gate_up, const Tensor& weights) {
+  const Tensor input = Plain(gate_up);
+  const Tensor scales = Plain(weights);
+  const Tensor output = kernels_.SwiGlu(input, scales);
+  return Differentiable({gate_up, weights}, {output}, [=, this](const Tensors& gradients) {
+    const kernels::SwiGluGradients result =
+        kernels_.SwiGluBackward(Plain(gradients[0]), input, scales);
+    return Tensors{result.gate_up, result.weights};
+  })[0];
+}
+
+Tensor Operations::CrossEntropy(const Tensor& logits, const Tensor& targets) {
+  const Tensor buffer = Plain(logits);
+  const auto [loss, log_sum_exp] = kernels_.CrossEntropy(buffer, targets);
+  return Differentiable({logits}, {loss}, [=, this](const Tensors& gradients) {
+    kernels_.CrossEntropyBackward(gradients[0], buffer, log_sum_exp, targets);
+    return Tensors{buffer};
+  })[0];
+}
+
+}  // namespace baton::nn

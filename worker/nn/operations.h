@@ -1,0 +1,69 @@
+#ifndef BATON_WORKER_NN_OPERATIONS_H_
+#define BATON_WORKER_NN_OPERATIONS_H_
+
+#include <functional>
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "worker/nn/autograd.h"
+#include "worker/nn/parameter.h"
+
+namespace baton::nn {
+
+// The differentiable operations of one microbatch. It must outlive their backward.
+class Operations {
+ public:
+  explicit Operations(const kernels::Kernels& kernels) : kernels_(kernels) {}
+  Operations(const Operations&) = delete;
+  Operations& operator=(const Operations&) = delete;
+
+  // Every product with a weight is one of these two. The weight's dimensions before the last are
+  // the outputs; x is [rows, inputs], and is converted to the weight's dtype.
+  Tensor Linear(const Tensor& x, Parameter& weight);
+  // As Linear, with one weight for each group along the first dimension.
+  Tensor GroupedLinear(const Tensor& x, Parameter& weight, const kernels::RowGroups& rows);
+
+  // Makes the backward of those two keep their weight gradients for ComputeWeightGradients.
+  void DeferWeightGradients() { defer_ = true; }
+  void ComputeWeightGradients();
+
+  Tensor Embed(const Tensor& tokens, Parameter& table);
+
+  struct Branch {
+    Tensor normalized;
+    // The input again. Using this one folds the sum of its two gradients into the norm's kernel.
+    Tensor residual;
+  };
+  Branch RmsNorm(const Tensor& x, Parameter& gain, double epsilon);
+
+  // `rotary` holds the tables; the gains are null without QK-norm.
+  kernels::Heads Rope(const Tensor& qkv, kernels::Rotary rotary, Parameter* query_gain,
+                      Parameter* key_gain);
+  // Returns [batch * sequence, heads * head_dim].
+  static Tensor CausalAttention(const kernels::Heads& heads);
+
+  // Only weight_of_slot and auxiliary_loss are differentiable.
+  kernels::Routing Route(const Tensor& logits, const kernels::RouterOptions& options);
+
+  // x[source]. Row i of x goes to the rows in destinations[i], of shape [rows of x, copies].
+  Tensor Permute(const Tensor& x, const Tensor& source, const Tensor& destinations);
+  // Undoes Permute: sums the copies of each row, and adds `base` if it is defined.
+  Tensor Combine(const Tensor& x, const Tensor& source, const Tensor& destinations,
+                 const Tensor& base = {});
+
+  Tensor SwiGlu(const Tensor& gate_up, const Tensor& weights);
+
+  // The sum over rows. Its backward overwrites the logits.
+  Tensor CrossEntropy(const Tensor& logits, const Tensor& targets);
+
+ private:
+  void WeightGradient(std::function<void()> compute);
+
+  const kernels::Kernels& kernels_;
+  bool defer_ = false;
+  std::vector<std::function<void()>> deferred_;
+};
+
+}  // namespace baton::nn
+
+#endif  // BATON_WORKER_NN_OPERATIONS_H_

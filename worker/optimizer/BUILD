@@ -1,0 +1,22 @@
+cc_library(
+    name = "optimizer",
+    srcs = [
+        "sharded_adamw.cc",
+        "state_io.cc",
+    ],
+    hdrs = [
+        "sharded_adamw.h",
+        "state_io.h",
+    ],
+    visibility = ["//worker/engine:__pkg__"],
+    deps = [
+        "//base:status_macros",
+        "//checkpoint:reader",
+        "//checkpoint:weight_source",
+        "//checkpoint:writer",
+        "//kernels",
+        "//proto:job",
+        "//worker/comm",
+        "//worker/nn:parameter",
+    ],
+)
