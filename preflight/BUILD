@@ -33,3 +33,17 @@ cc_library(
         "//spec:problems",
     ],
 )
+
+cc_test(
+    name = "preflight_test",
+    srcs = ["preflight_test.cc"],
+    deps = [
+        ":files",
+        ":resume",
+        "//checkpoint:claim",
+        "//checkpoint:writer",
+        "//data:corpus",
+        "//spec:parameters",
+        "//spec:testing",
+    ],
+)

@@ -100,3 +100,26 @@ cc_library(
         "//proto:job",
     ],
 )
+
+cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    visibility = ["//preflight:__pkg__"],
+    deps = [
+        ":job_file",
+        ":resolve",
+        "//base:testing",
+    ],
+)
+
+cc_test(
+    name = "spec_test",
+    srcs = glob(["*_test.cc"]),
+    deps = [
+        ":learning_rate",
+        ":names",
+        ":resolve",
+        ":testing",
+    ],
+)
