@@ -1,0 +1,71 @@
+#include "cli/checked_job.h"
+
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "cli/output.h"
+#include "schedules/mesh.h"
+#include "spec/job_file.h"
+#include "spec/parameters.h"
+#include "spec/resolve.h"
+
+namespace baton::cli {
+
+CheckedJob CheckJobFile(const std::string& path, bool skip_file_checks) {
+  CheckedJob job = {.problems = spec::Problems(path), .spec = {}, .findings = std::nullopt};
+  job.spec = spec::ReadJobFile(job.problems);
+  if (skip_file_checks) {
+    if (job.spec.model().has_init_from()) job.problems.Doubt("model.init_from");
+    spec::Resolve(job.spec, job.problems);
+  } else {
+    job.spec = spec::Resolve(job.spec, job.problems);
+    job.findings = preflight::CheckFiles(job.spec, job.problems);
+  }
+  for (const spec::Problem& problem : job.problems.Sorted()) {
+    PrintMessage(job.problems.Format(problem));
+  }
+  return job;
+}
+
+Json CheckToJson(const CheckedJob& job) {
+  std::vector<Json> problems;
+  for (const spec::Problem& problem : job.problems.Sorted()) {
+    problems.push_back(Json::Object({{"severity", spec::SeverityName(problem.severity)},
+                                     {"file", job.problems.file()},
+                                     {"line", problem.line > 0 ? Json(problem.line) : Json()},
+                                     {"key", problem.key.empty() ? Json() : Json(problem.key)},
+                                     {"message", problem.message}}));
+  }
+  Json::Members members = {{"valid", job.valid()}, {"problems", Json::Array(problems)}};
+  if (job.valid() && job.findings) {
+    const spec::ParameterCount count = spec::CountParameters(job.spec.model());
+    const std::optional<int64_t> step = job.findings->checkpoint_step;
+    members.insert(members.end(), {{"parameters", count.total},
+                                   {"active_parameters", count.active},
+                                   {"world_size", schedules::WorldSize(job.spec.parallelism())},
+                                   {"train_samples", job.findings->train_samples},
+                                   {"validation_samples", job.findings->validation_samples},
+                                   {"checkpoint_step", step ? Json(*step) : Json()},
+                                   {"job", Json::FromMessage(job.spec)}});
+  }
+  return Json::Object(members);
+}
+
+std::string Summary(const CheckedJob& job) {
+  const v1::Model& model = job.spec.model();
+  const spec::ParameterCount count = spec::CountParameters(model);
+  const auto length = static_cast<double>(job.spec.data().sequence_length());
+  const double step_tokens = length * job.spec.training().global_batch_size();
+  const double train_tokens = length * static_cast<double>(job.findings->train_samples);
+  const int64_t steps = job.spec.training().steps();
+  return absl::StrFormat(
+      "Model: %s parameters, %s active a token; %s, top-%d of %s\n"
+      "Data: %s training tokens; %s of %s tokens make %.3g epochs",
+      FormatCount(static_cast<double>(count.total)), FormatCount(static_cast<double>(count.active)),
+      Plural(model.num_layers(), "layer"), model.moe().top_k(),
+      Plural(model.moe().num_experts(), "expert"), FormatCount(train_tokens), Plural(steps, "step"),
+      FormatCount(step_tokens), step_tokens * static_cast<double>(steps) / train_tokens);
+}
+
+}  // namespace baton::cli

@@ -1,0 +1,36 @@
+#ifndef BATON_CLI_CHECKED_JOB_H_
+#define BATON_CLI_CHECKED_JOB_H_
+
+#include <optional>
+#include <string>
+
+#include "baton/v1/job.pb.h"
+#include "cli/json.h"
+#include "preflight/files.h"
+#include "spec/problems.h"
+
+namespace baton::cli {
+
+// A job file after every check that needs no cluster.
+struct CheckedJob {
+  spec::Problems problems;
+  // Resolved, unless the file checks were skipped: then a controller must resolve it.
+  v1::JobSpec spec;
+  // Absent if the file checks were skipped.
+  std::optional<preflight::Findings> findings;
+
+  bool valid() const { return problems.error_count() == 0; }
+};
+
+// Prints each problem on standard error.
+CheckedJob CheckJobFile(const std::string& path, bool skip_file_checks);
+
+// What `validate --json` prints.
+Json CheckToJson(const CheckedJob& job);
+
+// A line on the model and one on the data of a valid job whose files were checked.
+std::string Summary(const CheckedJob& job);
+
+}  // namespace baton::cli
+
+#endif  // BATON_CLI_CHECKED_JOB_H_

@@ -1,0 +1,85 @@
+#include <cmath>
+
+#include "base/testing.h"
+#include "cli/job_report.h"
+#include "cli/json.h"
+#include "cli/local_machine.h"
+#include "cli/output.h"
+
+namespace baton::cli {
+namespace {
+
+using testing::FailsWith;
+using testing::ParseProto;
+
+TEST(JsonTest, WritesNumbersAsNumbersAndAnyTextSafely) {
+  EXPECT_EQ(Json::Object({{"step", int64_t{9'007'199'254'740'993}},
+                          {"loss", 0.1},
+                          {"norm", std::nan("")},
+                          {"text", "é \"q\" \\ \n\x1b \xff."},
+                          {"list", Json::Array({true, Json()})}})
+                .text(),
+            R"({"step": 9007199254740993, "loss": 0.1, "norm": null, )"
+            R"("text": "é \"q\" \\ \n\u001b \ufffd.", "list": [true, null]})");
+}
+
+TEST(OutputTest, FormatsCountsAndDurations) {
+  EXPECT_EQ(FormatCount(950), "950");
+  EXPECT_EQ(FormatCount(12'345), "12.3k");
+  EXPECT_EQ(FormatCount(999'700), "1M");
+  EXPECT_EQ(FormatCount(46.7e9), "46.7B");
+  EXPECT_EQ(FormatTimeSpan(absl::Seconds(41.6)), "42s");
+  EXPECT_EQ(FormatTimeSpan(absl::Seconds(185)), "3m05s");
+  EXPECT_EQ(FormatTimeSpan(absl::Minutes(130)), "2h10m");
+  EXPECT_EQ(FormatTimeSpan(absl::Hours(76)), "3d04h");
+}
+
+TEST(JobReportTest, SaysWhatAnEndedJobKept) {
+  const auto job = ParseProto<v1::Job>(R"pb(
+    name: "a"
+    state: JOB_STATE_CANCELLED
+    step: 12
+    total_steps: 20
+    latest_metrics { step: 12 lm_loss: 2.5 }
+    latest_validation { step: 10 loss: 2.75 }
+    last_checkpoint { step: 10 path: "/out/10" }
+  )pb");
+  EXPECT_EQ(Outcome(job), "a was cancelled at step 12/20, loss 2.5000; checkpoint /out/10");
+  EXPECT_FALSE(IsSaved(job));
+}
+
+TEST(LocalMachineTest, TakesGpusOnlyIfEachRankHasOne) {
+  const auto two = ParseProto<v1::DeviceReport>(R"pb(gpus: "H100" gpus: "H100")pb");
+  const auto none = ParseProto<v1::DeviceReport>(R"pb(no_gpu_reason: "no driver")pb");
+  EXPECT_EQ(ChooseDevice(v1::DEVICE_AUTO, 2, two)->device, v1::DEVICE_CUDA);
+  EXPECT_EQ(ChooseDevice(v1::DEVICE_CPU, 2, two)->device, v1::DEVICE_CPU);
+  EXPECT_EQ(ChooseDevice(v1::DEVICE_AUTO, 4, two)->device, v1::DEVICE_CPU);
+  EXPECT_EQ(ChooseDevice(v1::DEVICE_AUTO, 4, two)->remark,
+            "Using the CPU: the job needs 4 GPUs, one a rank, and this machine has 2");
+  EXPECT_EQ(ChooseDevice(v1::DEVICE_AUTO, 1, none)->remark, "");
+  EXPECT_THAT(ChooseDevice(v1::DEVICE_CUDA, 4, two), FailsWith("needs 4 GPUs"));
+  EXPECT_THAT(ChooseDevice(v1::DEVICE_CUDA, 1, none), FailsWith("no GPU can be used: no driver"));
+}
+
+TEST(LocalMachineTest, RefusesAModelThatCannotFit) {
+  // Mixtral 8x7B: 46.7 billion parameters.
+  const auto job = ParseProto<v1::JobSpec>(R"pb(
+    model {
+      num_layers: 32
+      hidden_size: 4096
+      num_attention_heads: 32
+      num_kv_heads: 8
+      head_dim: 128
+      vocab_size: 32000
+      moe { num_experts: 8 top_k: 2 expert_hidden_size: 14336 }
+    }
+    parallelism { data: 1 tensor: 1 pipeline: 1 expert: 1 }
+  )pb");
+  EXPECT_THAT(
+      CheckFitsInMemory(job, int64_t{64} << 30),
+      FailsWith("needs at least 609.0 GiB to train on 1 CPU rank, and this machine has 64.0"));
+  EXPECT_OK(CheckFitsInMemory(job, int64_t{1} << 40));
+}
+
+}  // namespace
+}  // namespace baton::cli

@@ -1,0 +1,35 @@
+#ifndef BATON_CLI_OUTPUT_H_
+#define BATON_CLI_OUTPUT_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace baton::cli {
+
+// The process's exit status.
+enum class Exit { kSuccess = 0, kFailed = 1, kInvalidInput = 2 };
+
+// Results go to standard output, and all else to standard error. Each adds a newline and flushes.
+void PrintResult(std::string_view text);
+void PrintMessage(std::string_view text);
+
+// Prints the error and returns the exit status that its code calls for.
+Exit Fail(const absl::Status& status);
+
+// Such as "950", "12.3k" or "1.25M".
+std::string FormatCount(double count);
+// Such as "42s", "3m05s", "2h10m" or "3d04h".
+std::string FormatTimeSpan(absl::Duration duration);
+// Such as "1 rank" or "2 ranks".
+std::string Plural(int64_t count, std::string_view noun);
+// Left-aligned columns, without a final newline.
+std::string FormatTable(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace baton::cli
+
+#endif  // BATON_CLI_OUTPUT_H_

@@ -1,0 +1,124 @@
+#include "cli/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "cli/job_report.h"
+#include "cli/output.h"
+
+namespace baton::cli {
+namespace {
+
+bool CanRedraw() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) == 1 &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+}  // namespace
+
+Progress::Progress() : on_terminal_(CanRedraw()) {}
+
+Progress::~Progress() {
+  if (!line_.empty()) Draw("");
+}
+
+void Progress::Update(const v1::Job& job) {
+  absl::MutexLock lock(mutex_);
+  if (job.attempt() != previous_.attempt()) first_step_ = 0;
+  ReportStart(job);
+  if (job.has_latest_metrics() && job.step() != previous_.step() &&
+      job.step() > job.resumed_step()) {
+    ReportStep(job);
+  }
+  ReportEvents(job);
+  previous_ = job;
+}
+
+void Progress::Say(std::string_view text) {
+  absl::MutexLock lock(mutex_);
+  Print(text);
+}
+
+void Progress::ReportStart(const v1::Job& job) {
+  if (!job.pending_reason().empty() && job.pending_reason() != previous_.pending_reason()) {
+    Print(absl::StrCat("Waiting: ", job.pending_reason()));
+  }
+  if (job.has_runtime() &&
+      (!previous_.has_runtime() || DescribeRuntime(job) != DescribeRuntime(previous_))) {
+    Print(absl::StrCat("Runtime: ", DescribeRuntime(job)));
+  }
+  if (!job.resumed_from().empty() && job.resumed_from() != previous_.resumed_from()) {
+    Print(
+        job.resumed_step() < job.total_steps()
+            ? absl::StrCat("Resuming after step ", job.resumed_step(), " from ", job.resumed_from())
+            : "The checkpoint is already at the last step; raise training.steps to train on");
+  }
+}
+
+void Progress::ReportEvents(const v1::Job& job) {
+  const int64_t shown = previous_.notices().empty() ? 0 : previous_.notices().rbegin()->number();
+  for (const v1::JobNotice& notice : job.notices()) {
+    if (notice.number() > shown) Print(absl::StrCat("Notice: ", notice.text()));
+  }
+  if (const v1::Validation& validation = job.latest_validation();
+      validation.step() > std::max(previous_.latest_validation().step(), job.resumed_step())) {
+    Print(absl::StrFormat("step %d  validation loss %.4f", validation.step(), validation.loss()));
+  }
+  if (const v1::CheckpointSaved& saved = job.last_checkpoint();
+      saved.step() > std::max(previous_.last_checkpoint().step(), job.resumed_step())) {
+    Print(absl::StrCat("step ", saved.step(), "  saved ", saved.path()));
+  }
+}
+
+void Progress::ReportStep(const v1::Job& job) {
+  const absl::Time now = absl::Now();
+  if (first_step_ == 0) {
+    first_step_ = job.step();
+    first_step_time_ = now;
+  }
+  if (now < next_report_ && job.step() < job.total_steps()) return;
+  // A log gets a line every few seconds at first, and one a minute in the end.
+  const absl::Duration elapsed = now - first_step_time_;
+  next_report_ =
+      now + (on_terminal_ ? absl::Milliseconds(100)
+                          : std::clamp(elapsed / 10, absl::Seconds(2), absl::Minutes(1)));
+
+  // The mean pace includes evaluations and saves, as the time left will.
+  const v1::StepMetrics& step = job.latest_metrics();
+  const absl::Duration pace = job.step() > first_step_ ? elapsed / (job.step() - first_step_)
+                                                       : absl::Seconds(step.step_seconds());
+  const std::string line =
+      absl::StrFormat("step %d/%d  loss %.4f  %s tokens/s  %s left", job.step(), job.total_steps(),
+                      step.lm_loss(), FormatCount(step.tokens_per_second()),
+                      FormatTimeSpan(pace * (job.total_steps() - job.step())));
+  if (on_terminal_) {
+    line_ = line;
+    Draw(line_);
+  } else {
+    PrintMessage(line);
+  }
+}
+
+void Progress::Print(std::string_view text) {
+  if (!line_.empty()) Draw("");
+  PrintMessage(text);
+  if (!line_.empty()) Draw(line_);
+}
+
+void Progress::Draw(std::string_view line) {
+  // A line that wraps could not be erased.
+  if (winsize size = {}; ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+    line = line.substr(0, size.ws_col - 1);
+  }
+  absl::FPrintF(stderr, "\r%s\x1b[K", line);
+}
+
+}  // namespace baton::cli
