@@ -1,0 +1,184 @@
+#include "checkpoint/claim.h"
+
+#include <filesystem>
+#include <latch>
+#include <thread>
+
+#include "base/file_faults.h"
+#include "checkpoint/testing.h"
+
+namespace baton::checkpoint {
+namespace {
+
+using ::baton::testing::FailsWith;
+using ::testing::ElementsAre;
+using ::testing::Pair;
+
+class ClaimTest : public ::testing::Test {
+ protected:
+  absl::Status SaveAndPrune(DirectoryClaim& claim, int64_t step, int keep,
+                            FileSystem& files = LocalFileSystem()) {
+    RETURN_IF_ERROR(Save({out_, claim.attempt(), step}, {}, files));
+    return claim.Prune(keep);
+  }
+
+  std::vector<std::pair<int, int64_t>> Checkpoints() {
+    const Saves saves = *ListSaves(out_, LocalFileSystem());
+    std::vector<std::pair<int, int64_t>> whole;
+    whole.reserve(saves.whole.size());
+    for (const CheckpointId& id : saves.whole) whole.emplace_back(id.attempt, id.step);
+    return whole;
+  }
+
+  std::vector<std::string> List(const std::string& below = "") {
+    return *LocalFileSystem().List(JoinPath(out_, below));
+  }
+
+  testing::ScratchDirectory scratch_;
+  const std::string out_ = scratch_.Path("out");
+};
+
+TEST_F(ClaimTest, TheLatestIsTheHighestAttemptAndStepWithAManifest) {
+  EXPECT_EQ(*FindLatest(out_), std::nullopt);
+  for (const std::string folder :
+       {"attempt-9999/step-00000900", "attempt-10000/step-99999999", "attempt-10000/step-100000000",
+        "attempt-10000/step-200000000.copy", "attempt-20000 (copy)/step-00000001"}) {
+    scratch_.Write("out/" + folder + "/manifest.json", "");
+  }
+  scratch_.Write("out/attempt-10001/step-00000001/manifest.json.partial", "");
+  EXPECT_EQ(*FindLatest(out_), out_ + "/attempt-10000/step-100000000");
+  EXPECT_THAT(Reader::Open(out_), FailsWith("step-100000000/manifest.json is damaged"));
+  EXPECT_EQ(*FindCheckpoint(out_ + "/attempt-9999/step-00000900"),
+            out_ + "/attempt-9999/step-00000900");
+}
+
+TEST_F(ClaimTest, OneLiveJobOwnsADirectory) {
+  EXPECT_FALSE(FindOwner(out_)->has_value());
+  ASSERT_OK_AND_ASSIGN(auto first, Claim(out_, "a", "job one"));
+  EXPECT_EQ(first->attempt(), 1);
+  EXPECT_EQ((*FindOwner(out_))->job_id(), "a");
+  EXPECT_THAT(Claim(out_, "b", "job two"), FailsWith(out_ + " is in use by job one"));
+  ASSERT_OK(SaveAndPrune(*first, 5, 1));
+  first.reset();
+  EXPECT_FALSE(FindOwner(out_)->has_value());
+  EXPECT_THAT(List("attempt-0001"), ElementsAre("step-00000005"));
+  EXPECT_EQ((*Claim(out_, "b", "job two"))->attempt(), 2);
+}
+
+TEST_F(ClaimTest, OfSimultaneousJobsExactlyOneWins) {
+  for (int round = 0; round < 10; ++round) {
+    std::vector<absl::StatusOr<std::unique_ptr<DirectoryClaim>>> claims(4);
+    std::latch start(4);
+    std::vector<std::jthread> threads(4);
+    for (int job = 0; job < 4; ++job) {
+      threads[job] = std::jthread([&, job] {
+        start.arrive_and_wait();
+        claims[job] = Claim(out_, absl::StrCat(job), "a rival");
+      });
+    }
+    threads.clear();
+    EXPECT_THAT(claims, ::testing::Contains(FailsWith("in use by a rival")).Times(3));
+    EXPECT_EQ(std::ranges::count_if(claims, [](const auto& claim) { return claim.ok(); }), 1);
+  }
+}
+
+TEST_F(ClaimTest, AFrozenAttemptCannotHarmItsSuccessor) {
+  ASSERT_OK_AND_ASSIGN(auto frozen, Claim(out_, "a", "old"));
+  ASSERT_OK(SaveAndPrune(*frozen, 10, 1));
+  ASSERT_OK_AND_ASSIGN(const auto successor, Claim(out_, "a", "new"));
+  EXPECT_EQ((*FindOwner(out_))->description(), "new");
+  ASSERT_OK(SaveAndPrune(*successor, 20, 1));
+  ASSERT_OK(WriteRanks({out_, 2, 30}, {}));
+
+  ASSERT_OK(SaveAndPrune(*frozen, 40, 1));
+  frozen.reset();
+  EXPECT_EQ(*FindLatest(out_), (CheckpointId{out_, 2, 20}).Path());
+  EXPECT_THAT(List("attempt-0002"), ElementsAre("owner.json", "step-00000020", "step-00000030"));
+}
+
+TEST_F(ClaimTest, AnAttemptThatSavedNothingLeavesNothing) {
+  ASSERT_OK_AND_ASSIGN(auto claim, Claim(out_, "a", "job"));
+  ASSERT_OK(WriteRanks({out_, 1, 5}, {2, 2}));
+  claim.reset();
+  EXPECT_THAT(WriteRanks({out_, 1, 6}, {}), FailsWith("cannot create"));
+  EXPECT_FALSE(std::filesystem::exists(out_));
+}
+
+TEST_F(ClaimTest, KeepsTheNewestAcrossAttempts) {
+  ASSERT_OK_AND_ASSIGN(auto claim, Claim(out_, "a", "job"));
+  for (const int step : {1, 2, 3}) ASSERT_OK(SaveAndPrune(*claim, step, 0));
+  claim.reset();
+  ASSERT_OK_AND_ASSIGN(claim, Claim(out_, "b", "job"));
+  ASSERT_OK(claim->Prune(1));
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 1), Pair(1, 2), Pair(1, 3)));
+  ASSERT_OK(SaveAndPrune(*claim, 4, 2));
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 3), Pair(2, 4)));
+  ASSERT_OK(WriteRanks({out_, 2, 5}, {}));
+  ASSERT_OK(SaveAndPrune(*claim, 6, 2));
+  EXPECT_THAT(List(), ElementsAre("attempt-0002"));
+  EXPECT_THAT(List("attempt-0002"), ElementsAre("owner.json", "step-00000004", "step-00000006"));
+}
+
+TEST_F(ClaimTest, SparesACheckpointThatIsBeingRead) {
+  ASSERT_OK_AND_ASSIGN(const auto claim, Claim(out_, "a", "job"));
+  ASSERT_OK(SaveAndPrune(*claim, 1, 1));
+  ASSERT_OK_AND_ASSIGN(auto reader, Reader::Open(out_));
+  ASSERT_OK(SaveAndPrune(*claim, 2, 1));
+  EXPECT_OK(LoadAndCompare(reader->path()));
+  reader.reset();
+  ASSERT_OK(SaveAndPrune(*claim, 3, 1));
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 3)));
+}
+
+TEST_F(ClaimTest, SparesForeignFilesAndLinkedFolders) {
+  const CheckpointId elsewhere = {scratch_.Path("other"), 1, 1};
+  ASSERT_OK_AND_ASSIGN(const auto other, Claim(elsewhere.directory, "z", "job"));
+  ASSERT_OK(Save(elsewhere));
+  std::filesystem::create_directories(out_ + "/attempt-0001");
+  std::filesystem::create_symlink(elsewhere.Path(), out_ + "/attempt-0001/step-00000001");
+
+  ASSERT_OK_AND_ASSIGN(const auto claim, Claim(out_, "a", "job"));
+  ASSERT_OK(SaveAndPrune(*claim, 2, 1));
+  scratch_.Write("out/attempt-0002/step-00000002/model-00001-of-00002.safetensors", "mine");
+  ASSERT_OK(SaveAndPrune(*claim, 3, 1));
+  EXPECT_THAT(List("attempt-0002/step-00000002"), ElementsAre("model-00001-of-00002.safetensors"));
+  EXPECT_OK(LoadAndCompare(elsewhere.Path()));
+}
+
+TEST_F(ClaimTest, WithKeepOneAKillAtAnyPointLeavesAWholeCheckpoint) {
+  for (const bool names_survive : {true, false}) {
+    bool died = true;
+    for (int changes = 0; died; ++changes) {
+      SCOPED_TRACE(absl::StrCat("killed after ", changes, " changes"));
+      std::filesystem::remove_all(out_);
+      testing::FaultyFileSystem files;
+      ASSERT_OK_AND_ASSIGN(auto claim, Claim(out_, "a", "job", files));
+      ASSERT_OK(SaveAndPrune(*claim, 1, 1, files));
+
+      files.DieAfter(changes);
+      const bool committed = Save({out_, 1, 2}, {}, files).ok();
+      if (committed) claim->Prune(1).IgnoreError();
+      died = files.died();
+      files.DieAfter(0);
+      claim.reset();
+      files.DropUnsyncedData();
+      if (!names_survive) files.DropUnsyncedNames();
+
+      const auto survivors = Checkpoints();
+      ASSERT_FALSE(survivors.empty());
+      ASSERT_GE(survivors.back().second, committed ? 2 : 1);
+      for (const auto& [attempt, step] : survivors) {
+        ASSERT_OK(LoadAndCompare(CheckpointId{out_, attempt, step}.Path()));
+      }
+
+      // The next job is not locked out, and clears the litter.
+      testing::FaultyFileSystem restarted;
+      ASSERT_OK_AND_ASSIGN(const auto next, Claim(out_, "b", "job", restarted));
+      ASSERT_OK(SaveAndPrune(*next, 3, 1, restarted));
+      ASSERT_THAT(List(), ElementsAre("attempt-0002"));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace baton::checkpoint

@@ -1,0 +1,169 @@
+#include "data/corpus.h"
+
+#include <fstream>
+#include <set>
+
+#include "base/file_system.h"
+#include "data/prefetcher.h"
+#include "data/testing.h"
+
+namespace baton::data {
+namespace {
+
+using ::baton::testing::FailsWith;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+using CorpusTest = DataTest;
+
+Tokens Sample(const Corpus& corpus, int64_t position, Split split = Split::kTrain) {
+  Tokens tokens(corpus.tokens_per_sample());
+  EXPECT_OK(split == Split::kTrain ? corpus.ReadTraining(position, absl::MakeSpan(tokens))
+                                   : corpus.ReadValidation(position, absl::MakeSpan(tokens)));
+  return tokens;
+}
+
+Tokens FirstTokens(const Corpus& corpus, int64_t begin, int64_t end, Split split = Split::kTrain) {
+  Tokens firsts;
+  for (int64_t n = begin; n < end; ++n) firsts.push_back(Sample(corpus, n, split)[0]);
+  return firsts;
+}
+
+std::vector<Tokens> TenDocumentsOfTen() {
+  std::vector<Tokens> documents(10);
+  for (int d = 0; d < 10; ++d) documents[d] = Count(10 * d, 10 * d + 10);
+  return documents;
+}
+
+TEST_F(CorpusTest, SamplesOverlapByOneTokenAndEpochsWrap) {
+  const std::string path = WriteTokens("t", {Count(0, 5), Count(5, 12)});
+  ASSERT_OK_AND_ASSIGN(const auto corpus, Open(Data({path}, "sequence_length: 3")));
+  EXPECT_EQ(corpus->samples(Split::kTrain), 3);
+  EXPECT_EQ(corpus->samples(Split::kValidation), 0);
+  EXPECT_EQ(Sample(*corpus, 0), Count(0, 4));
+  EXPECT_EQ(Sample(*corpus, 1), Count(3, 7));
+  EXPECT_EQ(Sample(*corpus, 2), Count(6, 10));
+  EXPECT_EQ(Sample(*corpus, 3), Count(0, 4));
+  Tokens tokens(4);
+  EXPECT_THAT(corpus->ReadValidation(0, absl::MakeSpan(tokens)), FailsWith("no validation sample"));
+}
+
+TEST_F(CorpusTest, TextEndsEachDocument) {
+  const std::string path = scratch_.Write("a.jsonl", "{\"text\": \"ab\"}\n{\"text\": \"é\"}\n");
+  ASSERT_OK_AND_ASSIGN(const auto corpus, Open(Data({path}, "sequence_length: 5"), 257));
+  EXPECT_THAT(Sample(*corpus, 0), ElementsAre('a', 'b', 256, 0xC3, 0xA9, 256));
+}
+
+TEST_F(CorpusTest, EachEpochHasItsOwnOrderAndValidationNone) {
+  const std::string path = WriteTokens("t", {Count(0, 11), Count(11, 15)});
+  ASSERT_OK_AND_ASSIGN(const auto corpus,
+                       Open(Data({path}, "sequence_length: 1 shuffle: true split: [1, 1]")));
+  EXPECT_THAT(FirstTokens(*corpus, 0, 10), ElementsAre(4, 9, 3, 6, 7, 1, 2, 0, 5, 8));
+  EXPECT_THAT(FirstTokens(*corpus, 10, 20), ElementsAre(6, 1, 0, 4, 9, 5, 3, 2, 8, 7));
+  EXPECT_THAT(FirstTokens(*corpus, 0, 3, Split::kValidation), ElementsAre(11, 12, 13));
+}
+
+TEST_F(CorpusTest, SplitsByDocumentsRoundingDown) {
+  const std::string path = WriteTokens("t", TenDocumentsOfTen());
+  for (const std::string split : {"[0.7, 0.2, 0.1]", "[79, 20, 1]"}) {
+    ASSERT_OK_AND_ASSIGN(const auto corpus,
+                         Open(Data({path}, "sequence_length: 4 split: " + split)));
+    EXPECT_EQ(corpus->samples(Split::kTrain), 17);
+    EXPECT_EQ(corpus->samples(Split::kValidation), 4);
+    EXPECT_EQ(corpus->samples(Split::kTest), 2);
+    EXPECT_EQ(Sample(*corpus, 0, Split::kValidation), Count(70, 75));
+  }
+}
+
+TEST_F(CorpusTest, SplitsASingleDocumentByTokens) {
+  const std::string path = WriteTokens("t", {Count(0, 105)});
+  ASSERT_OK_AND_ASSIGN(const auto corpus,
+                       Open(Data({path}, "sequence_length: 5 split: [90, 10, 0]")));
+  EXPECT_EQ(corpus->samples(Split::kTrain), 18);
+  EXPECT_EQ(corpus->samples(Split::kValidation), 2);
+  EXPECT_EQ(Sample(*corpus, 1, Split::kValidation), Count(99, 105));
+}
+
+TEST_F(CorpusTest, NamesAnEmptyOrShortSplit) {
+  const std::string path = WriteTokens("t", TenDocumentsOfTen());
+  EXPECT_THAT(Open(Data({path}, "sequence_length: 4 split: [9998, 1, 1]")),
+              FailsWith(path + ": the validation split is empty: its share of 10 documents"));
+  EXPECT_THAT(Open(Data({path}, "sequence_length: 10 split: [9, 1]")),
+              FailsWith("the validation split has 10 tokens, and one sample takes 11"));
+  EXPECT_THAT(Open(Data({scratch_.Write("a.jsonl", "\n")}, "sequence_length: 4")),
+              FailsWith("a.jsonl is empty"));
+}
+
+TEST_F(CorpusTest, BlendsSourcesThatWrapOnTheirOwn) {
+  v1::Data data = Data({WriteTokens("a", {Count(0, 10)}), WriteTokens("b", {Count(100, 106)})},
+                       "sequence_length: 1 split: [1, 1]");
+  data.mutable_sources(0)->set_weight(3);
+  ASSERT_OK_AND_ASSIGN(const auto corpus, Open(data));
+  EXPECT_THAT(FirstTokens(*corpus, 0, 11), ElementsAre(0, 1, 100, 2, 3, 0, 101, 1, 2, 3, 100));
+  EXPECT_EQ(corpus->samples(Split::kValidation), 6);
+  EXPECT_THAT(FirstTokens(*corpus, 0, 6, Split::kValidation), ElementsAre(5, 6, 103, 7, 8, 5));
+}
+
+TEST_F(CorpusTest, ReportsEachSourcesProblem) {
+  const v1::Data data = Data({scratch_.Path("missing.txt"), WriteTokens("good", {Count(0, 9)}),
+                              WriteTokens("wide", {Count(0, 9), {300}})},
+                             "sequence_length: 2");
+  std::vector<absl::Status> statuses;
+  const absl::Status status = Corpus::Open(data, 0, 257, &statuses).status();
+  EXPECT_THAT(statuses, ElementsAre(FailsWith("missing.txt"), absl::OkStatus(),
+                                    FailsWith("wide.bin: document 1")));
+  EXPECT_TRUE(absl::IsNotFound(statuses[0]));
+  EXPECT_EQ(status.message(), absl::StrCat(statuses[0].message(), "\n", statuses[2].message()));
+}
+
+TEST_F(CorpusTest, WritesNothingAndAllRanksAgree) {
+  const v1::Data data =
+      Data({WriteTokens("t", TenDocumentsOfTen())}, "sequence_length: 4 shuffle: true");
+  EXPECT_EQ(FirstTokens(**Open(data), 0, 60), FirstTokens(**Open(data), 0, 60));
+  EXPECT_NE(FirstTokens(**Open(data), 0, 60), FirstTokens(**Corpus::Open(data, 1, 100), 0, 60));
+  EXPECT_THAT(*LocalFileSystem().List(scratch_.path()), ElementsAre("t.bin", "t.idx"));
+}
+
+TEST_F(CorpusTest, FingerprintsDependOnContentAlone) {
+  const auto of = [&](const std::vector<std::string>& paths) {
+    return (*Open(Data(paths, "sequence_length: 2")))->fingerprint();
+  };
+  const auto saved = of({scratch_.Write("a.jsonl", "{\"text\": \"ab\"}\n{\"text\": \"cde\"}")});
+  EXPECT_EQ(saved.sources(0).crc32c(), 3174671834);
+
+  const std::string same = WriteTokens("t", {{97, 98, 256}, {99, 100, 101, 256}}, 8, 2);
+  EXPECT_THAT(FingerprintDifferences(saved, of({same})), IsEmpty());
+  EXPECT_THAT(FingerprintDifferences(saved, of({same, same})),
+              ElementsAre("the number of sources was 1 and is now 2"));
+  EXPECT_THAT(
+      FingerprintDifferences(saved, of({WriteTokens("u", {{97, 98}, {256, 99, 100, 101, 256}})})),
+      ElementsAre("data.sources[0] has the same size but other content"));
+  EXPECT_THAT(FingerprintDifferences(saved, of({scratch_.Write("a.txt", "abc")})),
+              ElementsAre("data.sources[0] had 7 tokens in 2 documents, and now has 4 in 1"));
+}
+
+TEST_F(CorpusTest, PrefetchesARanksSamplesIntoRecycledBuffers) {
+  ASSERT_OK_AND_ASSIGN(const auto corpus,
+                       Open(Data({WriteTokens("t", {Count(0, 1000)})}, "sequence_length: 1")));
+  Prefetcher prefetcher(*corpus, /*first_sample=*/16, /*global_batch_size=*/8, {2, 7});
+  std::set<const int64_t*> buffers;
+  for (int64_t first = 16; first < 900; first += 8) {
+    ASSERT_OK_AND_ASSIGN(const auto batch, prefetcher.Next());
+    ASSERT_THAT(batch, ElementsAre(first + 2, first + 3, first + 7, first + 8));
+    buffers.insert(batch.data());
+  }
+  EXPECT_EQ(buffers.size(), 3);
+}
+
+TEST_F(CorpusTest, ABadTokenFailsOnlyItsOwnBatch) {
+  const std::string path = WriteTokens("t", {Count(0, 9)});
+  ASSERT_OK_AND_ASSIGN(const auto corpus, Open(Data({path}, "sequence_length: 2"), 10));
+  // As in a source so large that opening it reads only a sample.
+  std::fstream(path + ".bin").seekp(12) << Pack({77}, 4);
+  Prefetcher prefetcher(*corpus, 0, 1, {0});
+  EXPECT_OK(prefetcher.Next());
+  EXPECT_THAT(prefetcher.Next(), FailsWith("token id 77"));
+}
+
+}  // namespace
+}  // namespace baton::data
