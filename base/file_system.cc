@@ -197,7 +197,7 @@ absl::Status FileSystem::CreateDirectories(const std::string& path) {
   for (const std::filesystem::path& name : std::filesystem::path(path).relative_path()) {
     const std::filesystem::path child = parent / name;
     if (!Exists(child)) {
-      const absl::Status created = CreateDirectory(child);
+      absl::Status created = CreateDirectory(child);
       if (!created.ok() && !absl::IsAlreadyExists(created)) return created;
       RETURN_IF_ERROR(SyncDirectory(parent));
     }

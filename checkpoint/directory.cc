@@ -73,7 +73,7 @@ absl::StatusOr<Saves> ListSaves(const std::string& directory, FileSystem& files)
     for (const int64_t step : steps) {
       const CheckpointId id{directory, attempt, step};
       // Any other error must not make a checkpoint look like litter.
-      const absl::Status found = files.Stat(JoinPath(id.Path(), kManifestFile)).status();
+      absl::Status found = files.Stat(JoinPath(id.Path(), kManifestFile)).status();
       if (!found.ok() && !absl::IsNotFound(found)) return found;
       (found.ok() ? saves.whole : saves.partial).push_back(id);
     }

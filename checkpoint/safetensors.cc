@@ -140,7 +140,7 @@ absl::StatusOr<std::map<std::string, std::string>> ReadSafetensorsIndex(const st
     return absl::InvalidArgumentError(
         absl::StrCat(path, " is a git-lfs pointer; run `git lfs pull` in its folder"));
   }
-  const absl::Status damaged = absl::DataLossError(
+  absl::Status damaged = absl::DataLossError(
       absl::StrCat(path, " is damaged: it is not JSON with a weight_map from tensors to files"));
   simdjson::dom::parser parser;
   simdjson::dom::object entries;

@@ -132,7 +132,7 @@ absl::StatusOr<v1::RankShards> WriteShards(const CheckpointId& id, int rank,
 
   // The attempt's folder is the claim's to create: a rank that outlives it must not bring it back.
   const std::string folder = id.Path();
-  const absl::Status made = files.CreateDirectory(folder);
+  absl::Status made = files.CreateDirectory(folder);
   if (absl::IsNotFound(made)) {
     return absl::FailedPreconditionError(absl::StrCat(made.message(), kSharedFolderHint));
   }

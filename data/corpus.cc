@@ -106,7 +106,10 @@ absl::StatusOr<SplitSource> OpenSource(const std::string& path, const v1::Data& 
         path, " is text, which only the bytes tokenizer can read, not ", data.tokenizer()));
   }
   ASSIGN_OR_RETURN(Source source, Source::Open(files, vocab_size));
-  if (source.tokens() == 0) return absl::InvalidArgumentError(absl::StrCat(path, " is empty"));
+  // Tokenizing gives even an empty document its end.
+  if (source.tokens() == (files.format == SourceFormat::kText ? source.documents() : 0)) {
+    return absl::InvalidArgumentError(absl::StrCat(path, " is empty"));
+  }
   const auto splits = CutSplits(source, data);
   if (!splits.ok()) return WithContext(splits.status(), path);
   ASSIGN_OR_RETURN(const uint32_t checksum, source.Checksum());

@@ -92,6 +92,8 @@ TEST_F(CorpusTest, NamesAnEmptyOrShortSplit) {
               FailsWith("the validation split has 10 tokens, and one sample takes 11"));
   EXPECT_THAT(Open(Data({scratch_.Write("a.jsonl", "\n")}, "sequence_length: 4")),
               FailsWith("a.jsonl is empty"));
+  EXPECT_THAT(Open(Data({scratch_.Write("a.txt", "")}, "sequence_length: 4")),
+              FailsWith("a.txt is empty"));
 }
 
 TEST_F(CorpusTest, BlendsSourcesThatWrapOnTheirOwn) {

@@ -6,9 +6,11 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "data/text_decoding.h"
@@ -19,13 +21,18 @@ namespace {
 
 namespace ondemand = simdjson::ondemand;
 
-absl::Status NotJson(simdjson::error_code error) {
+absl::Status NotJson(std::string_view line, simdjson::error_code error) {
   if (error == simdjson::UTF8_ERROR) {
     return absl::InvalidArgumentError("the line is not valid UTF-8; save the file as UTF-8");
   }
+  constexpr size_t kShown = 40;
+  const std::string excerpt =
+      line.size() <= 2 * kShown
+          ? std::string(line)
+          : absl::StrCat(line.substr(0, kShown), " ... ", line.substr(line.size() - kShown));
   return absl::InvalidArgumentError(
-      absl::StrCat(R"(the line is not one whole JSON object, such as {"text": "..."} ()",
-                   simdjson::error_message(error), ")"));
+      absl::StrCat(R"(the line is not one whole JSON object, such as {"text": "..."}: )",
+                   absl::StrReplaceAll(absl::CHexEscape(excerpt), {{"\\\"", "\""}})));
 }
 
 // Padding must follow `line`, and the result lives until the parser's next use. Other values are
@@ -37,14 +44,14 @@ absl::StatusOr<std::string_view> TextOf(std::string_view line, ondemand::parser&
       parser.iterate(line.data(), line.size(), line.size() + simdjson::SIMDJSON_PADDING)
           .get(document);
   if (!error) error = document.get_object().get(object);
-  if (error) return NotJson(error);
+  if (error) return NotJson(line, error);
 
   std::optional<std::string_view> text;
   std::vector<std::string_view> other_keys;
   for (auto field : object) {
     std::string_view key;
     error = field.unescaped_key(/*allow_replacement=*/true).get(key);
-    if (error) return NotJson(error);
+    if (error) return NotJson(line, error);
     if (key != "text") {
       other_keys.push_back(key);
       continue;
@@ -53,9 +60,9 @@ absl::StatusOr<std::string_view> TextOf(std::string_view line, ondemand::parser&
     if (error == simdjson::INCORRECT_TYPE) {
       return absl::InvalidArgumentError(R"("text" is not a string)");
     }
-    if (error) return NotJson(error);
+    if (error) return NotJson(line, error);
   }
-  if (!document.at_end()) return NotJson(simdjson::TRAILING_CONTENT);
+  if (!document.at_end()) return NotJson(line, simdjson::TRAILING_CONTENT);
   if (text) return *text;
   return absl::InvalidArgumentError(absl::StrCat(R"(the object has no "text"; its keys are [)",
                                                  absl::StrJoin(other_keys, ", "), "]"));

@@ -40,6 +40,7 @@ template <typename T>
 constexpr TokenType TypeOf(int code) {
   return {code, sizeof(T), [](const char* stored, absl::Span<int64_t> tokens) {
             for (int64_t i = 0; i < std::ssize(tokens); ++i) {
+              // NOLINTNEXTLINE(bugprone-signed-char-misuse): a negative int8 id must stay so.
               tokens[i] = static_cast<int64_t>(Load<T>(stored, i));
             }
           }};

@@ -30,7 +30,7 @@ std::vector<int64_t> WholeShares(absl::Span<const double> shares) {
 Permutation::Permutation(int64_t size, int64_t seed, int64_t source, int64_t epoch)
     : size_(size),
       key_(StableHash(StableHash(StableHash(seed, "shuffle"), source), epoch)),
-      half_bits_(std::max(3, (static_cast<int>(std::bit_width(size_ - 1)) + 1) / 2)) {}
+      half_bits_(std::max(3, (std::bit_width(size_ - 1) + 1) / 2)) {}
 
 int64_t Permutation::operator()(int64_t index) const {
   // A Feistel network permutes a power of four; repeating it until the value is in range permutes

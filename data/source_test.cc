@@ -187,6 +187,7 @@ TEST_F(SourceTest, NamesABadJsonLine) {
   }
   EXPECT_THAT(open(R"({"id": 1, "content": "a"})"),
               FailsWith(R"(a.jsonl:3: the object has no "text"; its keys are [id, content])"));
+  EXPECT_THAT(open(R"([{"text": "é"},)"), FailsWith(R"(: [{"text": "\xc3\xa9"},)"));
   EXPECT_THAT(open(R"({"text": null})"), FailsWith(R"(a.jsonl:3: "text" is not a string)"));
   EXPECT_THAT(open("{\"text\": \"\xE9\"}"), FailsWith("a.jsonl:3: the line is not valid UTF-8"));
 }
