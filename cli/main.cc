@@ -37,6 +37,7 @@ class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", kVersion);
+    app_.get_formatter()->enable_footer_formatting(false);
     app_.require_subcommand(0, 1);
     app_.footer(
         "Examples:\n"
@@ -165,7 +166,9 @@ class CommandLine {
               return ServeWorker(worker_, client_.json);
             });
     AddController(worker);
-    worker.add_option("--slots", worker_.slots, "Ranks to offer; by default one a GPU, or one")
+    worker
+        .add_option("--slots", worker_.slots,
+                    "Ranks to offer; by default one a GPU, or one on the CPU")
         ->check(Count());
     worker.add_option("--device", device_, "auto takes GPUs if there are any")
         ->check(CLI::IsMember({"auto", "cpu", "cuda"}, CLI::ignore_case))

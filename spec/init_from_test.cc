@@ -145,7 +145,8 @@ TEST_F(InitFromTest, RefusesEveryFieldThatItCannotHonour) {
     return absl::StrCat("job.yaml:2: model.init_from: hf/config.json:", line, ": ", text);
   };
   EXPECT_THAT(
-      Load(kName, kInitFrom, kData, kTraining, "parallelism: {data: 3, expert: 3}\n"),
+      Load(kName, kInitFrom, kData, "training: {steps: 1, global_batch_size: 12}\n",
+           "parallelism: {data: 3, expert: 3}\n"),
       ::testing::ElementsAreArray<std::string>({
           at(2, "rope_scaling: scaled RoPE (yarn) is not supported"),
           at(3, "partial_rotary_factor: RoPE over part of a head is not supported"),
@@ -160,9 +161,6 @@ TEST_F(InitFromTest, RefusesEveryFieldThatItCannotHonour) {
           at(10, "decoder_sparse_step: dense layers are not supported"),
           at(11, "mlp_only_layers: dense layers are not supported"),
           at(12, "hidden_size: expected a positive whole number, but found \"wide\""),
-          "job.yaml:4: note: training.global_batch_size: defaults to 36, a multiple of micro batch "
-          "x "
-          "data ranks",
       }));
 
   WriteConfig("llama", R"("hidden_act": "gelu")");

@@ -150,6 +150,15 @@ TEST_F(JobFileTest, ExplainsAFileThatIsNotAJob) {
   EXPECT_THAT(Load("model:\n    num_layers: 2\n  hidden_size: 3\n"),
               ElementsAre("job.yaml:3: not valid YAML or JSON: this line's indentation does not "
                           "match the lines before it"));
+  EXPECT_THAT(
+      Load("name:\u00A0a\nseed: 1\n"),
+      ElementsAre("job.yaml:1: this line has a no-break space where a plain space belongs"));
+  EXPECT_THAT(Load("```yaml\nname: a\n```\n"),
+              ElementsAre("job.yaml:1: remove this Markdown code fence"));
+  EXPECT_THAT(Load("{\n  // why\n}"), ElementsAre("job.yaml:2: comments start with #"));
+  EXPECT_THAT(Load(kName, kModel, kData, kTraining, R"(checkpoint: {directory: "a\0b"})"),
+              ElementsAre("job.yaml:5: checkpoint.directory: expected one line of text without "
+                          "control characters, but found \"a\\x00\\x62\""));
   EXPECT_THAT(Load("name: a\n---\nname: b\n"),
               ElementsAre("job.yaml:3: a second document starts here; a file holds one, indented "
                           "evenly"));

@@ -1,5 +1,6 @@
 #include "spec/read_message.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <string>
@@ -133,6 +134,9 @@ class Reader {
         if (node.text.empty()) return WrongType(node, key, "text");
         if (!utf8_range::IsStructurallyValid(node.text)) {
           return problems_.Error(key, "is not valid UTF-8; save the file as UTF-8");
+        }
+        if (std::ranges::any_of(node.text, absl::ascii_iscntrl)) {
+          return WrongType(node, key, "one line of text without control characters");
         }
         return reflection.SetString(&message, &field, node.text);
       case FieldDescriptor::CPPTYPE_ENUM:

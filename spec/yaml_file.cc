@@ -139,20 +139,28 @@ class TreeBuilder : public YAML::EventHandler {
   NodePointer root_ = std::make_shared<YamlNode>();
 };
 
-// yaml-cpp reads these characters as part of a key, which would give a baffling error.
-bool CheckIndentation(std::string_view text, Problems& problems) {
+// Slips of copying and pasting, for which yaml-cpp's own errors would be baffling. Empty if none.
+std::string_view FindSlip(std::string_view line, bool is_json) {
+  const std::string_view content = absl::StripLeadingAsciiWhitespace(line);
+  if (content.empty() || content.starts_with('#')) return "";
+  if (!is_json && line.find('\t') < line.size() - content.size()) {
+    return "this line is indented with a tab; YAML needs spaces";
+  }
+  if (content.starts_with("\u00A0") || content.find(":\u00A0") < content.find('#')) {
+    return "this line has a no-break space where a plain space belongs";
+  }
+  if (content.starts_with("```")) return "remove this Markdown code fence";
+  if (content.starts_with("//") || content.starts_with("/* ")) return "comments start with #";
+  return "";
+}
+
+bool CheckLines(std::string_view text, Problems& problems) {
   const bool is_json = absl::StripLeadingAsciiWhitespace(text).starts_with('{');
   int number = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
-    const std::string_view content = absl::StripLeadingAsciiWhitespace(line);
-    if (content.empty() || content.starts_with('#')) continue;
-    if (!is_json && line.find('\t') < line.size() - content.size()) {
-      problems.ErrorAt(number, "", "this line is indented with a tab; YAML needs spaces");
-      return false;
-    }
-    if (content.starts_with("\u00A0")) {
-      problems.ErrorAt(number, "", "this line is indented with no-break spaces; use plain spaces");
+    if (const std::string_view slip = FindSlip(line, is_json); !slip.empty()) {
+      problems.ErrorAt(number, "", std::string(slip));
       return false;
     }
   }
@@ -203,7 +211,7 @@ NodePointer ReadYamlFile(const std::string& path, Problems& problems) {
     problems.ErrorAt(0, "", std::string(text.status().message()));
     return nullptr;
   }
-  return CheckIndentation(*text, problems) ? Parse(*text, problems) : nullptr;
+  return CheckLines(*text, problems) ? Parse(*text, problems) : nullptr;
 }
 
 }  // namespace baton::spec

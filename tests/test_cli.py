@@ -1,0 +1,322 @@
+"""The `baton` command as a user meets it: bad input, exit statuses, output and signals."""
+
+import json
+import os
+import pty
+import re
+import signal
+import socket
+import subprocess
+
+import pytest
+from harness import (
+    ROOT,
+    baton,
+    children,
+    is_running,
+    make_text,
+    read_metrics,
+    train,
+    wait_until,
+    write_job,
+)
+
+ENDLESS = {"steps": 10**7}
+TWO_RANKS = {"data": 2, "expert": 2}
+
+BAD_JOB = """\
+name: bad
+model:
+  num_layers: two
+  hiden_size: 32
+  num_attention_heads: 4
+data:
+  sources:
+    - path: absent.txt
+training: {steps: 5, global_batch_size: 6, micro_batch_size: 4}
+parallelism: {tensor: 2}
+"""
+
+
+@pytest.fixture
+def nobody():
+    """A loopback address that is ours, and where nothing listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def start_training(spawn, job, **options):
+    """Starts `baton run`, and returns it with its ranks once it has finished a few steps."""
+    metrics = job.with_suffix(".metrics")
+    run = spawn("baton", "run", job, "--metrics-file", metrics, "--json", **options)
+    wait_until(lambda: len(read_metrics(metrics)) >= 3 or run.poll() is not None, "three steps")
+    assert run.poll() is None, run.errors()
+    return run, children(run.pid)
+
+
+def losses(steps):
+    return [(step["step"], step["lm_loss"]) for step in steps]
+
+
+def test_help_and_version():
+    assert re.fullmatch(r"baton \d+\.\d+\.\d+\n", baton("--version").stdout)
+    commands = re.findall(r"^  (\w+)  ", baton("--help").stdout, re.MULTILINE)
+    assert len(commands) == 10
+    manual = (ROOT / "docs/cli.md").read_text()
+    for command in commands:
+        text = baton(command, "--help").stdout
+        assert f"Examples:\n  baton {command}" in text
+        assert [flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "validate"),
+        (["stauts", "a"], "unknown command `stauts`; did you mean `status`?"),
+        (["run"], "JOB is required"),
+        (["run", "absent.yaml"], "absent.yaml: cannot be read: No such file or directory"),
+        (["validate", "."], ".: cannot be read: Is a directory"),
+        (["run", "a.yaml", "--metric-file", "m"], "--metric-file"),
+        (["worker", "--slots", "0"], "--slots"),
+        (["status", "a", "--controller", "host:port"], '"host:port" is not an address'),
+    ],
+)
+def test_usage_errors_exit_2(tmp_path, arguments, message):
+    result = baton(*arguments, status=2, cwd=tmp_path)
+    assert message in result.stderr
+    assert result.stdout == ""
+
+
+@pytest.mark.parametrize("command", ["validate", "run", "submit"])
+def test_a_bad_job_gets_every_problem_before_anything_starts(tmp_path, nobody, command):
+    (tmp_path / "bad.yaml").write_text(BAD_JOB)
+    options = {"status": 2, "cwd": tmp_path, "env": os.environ | {"BATON_CONTROLLER": nobody}}
+    result = baton(command, "bad.yaml", **options)
+    assert result.stdout == ""
+    assert [line.split(": ")[:2] for line in result.stderr.splitlines()] == [
+        ["bad.yaml:3", "model.num_layers"],
+        ["bad.yaml:4", "model.hiden_size"],
+        ["bad.yaml:8", "data.sources[0].path"],
+        ["bad.yaml:9", "training.global_batch_size"],
+        ["bad.yaml:10", "parallelism.tensor"],
+    ]
+    report = json.loads(baton(command, "bad.yaml", "--json", **options).stdout)
+    assert report["valid"] is False
+    assert report["problems"][1] == {
+        "severity": "error",
+        "file": "bad.yaml",
+        "line": 4,
+        "key": "model.hiden_size",
+        "message": "unknown key; did you mean `hidden_size`?",
+    }
+    assert os.listdir(tmp_path) == ["bad.yaml"]
+
+
+def test_validate_gives_the_resolved_job_which_is_a_job_file(tmp_path):
+    folder = tmp_path / "runs [1] é*"
+    job = write_job(folder, data={"sources": [{"path": "corp*.txt"}]})
+    report = json.loads(baton("validate", job.relative_to(tmp_path), "--json", cwd=tmp_path).stdout)
+    layer = 2 * 32 + 32 * (32 + 16 + 16 + 32) + 4 * 32
+    assert report["parameters"] == 2 * 257 * 32 + 32 + 2 * (layer + 4 * 3 * 24 * 32)
+    assert report["active_parameters"] == 2 * 257 * 32 + 32 + 2 * (layer + 2 * 3 * 24 * 32)
+    assert report["train_samples"] == len(make_text()) // 16
+    assert report["job"]["checkpoint"]["directory"] == str(folder / "tiny")
+
+    again = tmp_path / "resolved.json"
+    again.write_text(json.dumps(report["job"]))
+    assert json.loads(baton("validate", again, "--json").stdout) == report
+
+
+def test_the_manual_names_every_key(tmp_path):
+    job = write_job(tmp_path, optimizer={"decay": "wsd"}, precision={"dtype": "fp32"})
+    resolved = json.loads(baton("validate", job, "--json").stdout)["job"]
+    keys = set(re.findall(r'"(\w+)":', json.dumps(resolved)))
+    manual = (ROOT / "docs/job-file.md").read_text()
+    assert [key for key in keys if not re.search(rf"[`.]{key}[`.[]", manual)] == []
+
+
+def test_file_checks_can_be_skipped(tmp_path):
+    job = write_job(
+        tmp_path, model={"init_from": "/cluster/hf"}, data={"sources": [{"path": "/cluster/a"}]}
+    )
+    assert len(baton("validate", job, status=2).stderr.splitlines()) == 2
+    assert "is valid" in baton("validate", job, "--skip-file-checks").stdout
+
+
+@pytest.mark.parametrize("command", ["status", "wait", "cancel", "metrics"])
+def test_an_unreachable_controller_is_named(nobody, command):
+    result = baton(command, "tiny", "--controller", nobody, status=1, timeout=30)
+    assert f"cannot reach a controller at {nobody}" in result.stderr
+    assert result.stdout == ""
+
+
+def test_run_refuses_what_this_machine_cannot_hold(tmp_path):
+    job = write_job(
+        tmp_path, device="cuda", parallelism={"data": 64}, training={"global_batch_size": 128}
+    )
+    assert "tiny.yaml:4: device: is cuda, but " in baton("run", job, status=2).stderr
+    job = write_job(tmp_path, model={"num_layers": 4000, "hidden_size": 2**16})
+    assert "model: needs at least" in baton("run", job, status=2).stderr
+
+
+def test_run_reports_progress_and_a_result_and_leaves_nothing(tmp_path):
+    job = write_job(tmp_path / "job", data={"split": [9, 1]}, parallelism=TWO_RANKS)
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    metrics = tmp_path / "new" / "metrics.jsonl"
+    environment = os.environ | {"TMPDIR": str(scratch), "HOME": str(scratch)}
+    result = baton("run", job, "--metrics-file", metrics, env=environment, cwd=scratch)
+    steps = read_metrics(metrics)
+    assert [step["step"] for step in steps] == [1, 2, 3, 4, 5, 6]
+    loss, validation = steps[-1]["lm_loss"], steps[-1]["validation_loss"]
+    checkpoint = tmp_path / "job/tiny/attempt-0001/step-00000006"
+    assert result.stdout == (
+        f"tiny succeeded at step 6/6, loss {loss:.4f}, validation loss {validation:.4f}; "
+        f"checkpoint {checkpoint}\n"
+    )
+    assert "Model: 41.4k parameters" in result.stderr
+    assert "Runtime: 2 ranks on cpu" in result.stderr
+    assert re.search(rf"step 6/6  loss {loss:.4f}  \S+ tokens/s  0s left\n", result.stderr)
+    assert f"step 6  saved {checkpoint}\n" in result.stderr
+    assert "\x1b" not in result.stderr
+    assert os.listdir(scratch) == []
+
+    # A finished job succeeds again without training, and shows each step once.
+    status = json.loads(baton("run", job, "--metrics-file", metrics, "--json").stdout)
+    assert (status["state"], status["step"]) == ("succeeded", 6)
+    assert status["checkpoint"] == status["resumed_from"] == {"step": 6, "path": str(checkpoint)}
+    assert losses(read_metrics(metrics)) == losses(steps)
+
+
+def test_a_terminal_gets_one_updating_line(tmp_path):
+    screen, terminal = pty.openpty()
+    with open(screen, "rb", buffering=0) as reader, open(terminal, "wb") as writer:
+        command = ["baton", "run", write_job(tmp_path)]
+        environment = os.environ | {"TERM": "xterm"}
+        subprocess.run(command, stderr=writer, env=environment, check=True, timeout=180)
+        writer.write(b"END")
+        writer.flush()
+        text = b""
+        while not text.endswith(b"END"):
+            text += reader.read(4096)
+    assert re.search(rb"\rstep 6/6  loss [^\n]* left\x1b\[K", text)
+    assert text.endswith(b"\r\x1b[KEND")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_stops_and_the_job_resumes(tmp_path, spawn, number):
+    job = write_job(tmp_path, training=ENDLESS, parallelism=TWO_RANKS)
+    run, ranks = start_training(spawn, job, start_new_session=True)
+    assert len(ranks) == 2
+    # A terminal signals the whole group.
+    os.killpg(run.pid, number)
+    assert run.wait(90) == 0
+    assert not any(map(is_running, ranks))
+    status = json.loads(run.output())
+    stopped = read_metrics(job.with_suffix(".metrics"))
+    assert status["step"] == status["checkpoint"]["step"] == len(stopped)
+    assert f"To resume after step {len(stopped)}, run the same command again" in run.errors()
+
+    resumed = train(write_job(tmp_path, training={"steps": len(stopped) + 2}))
+    assert [step["step"] for step in resumed] == list(range(1, len(stopped) + 3))
+    assert losses(resumed[:-2]) == losses(stopped)
+
+
+def test_a_second_ctrl_c_kills(tmp_path, spawn):
+    run, (rank,) = start_training(spawn, write_job(tmp_path, training=ENDLESS))
+    os.kill(rank, signal.SIGSTOP)
+    wait_until(lambda: run.send_signal(signal.SIGINT) or run.poll() is not None, "the kill")
+    assert run.returncode == 1
+    assert json.loads(run.output())["checkpoint"] is None
+    assert not is_running(rank)
+
+
+def test_a_ranks_crash_fails_the_run_with_its_error(tmp_path, spawn):
+    run, ranks = start_training(spawn, write_job(tmp_path, training=ENDLESS, parallelism=TWO_RANKS))
+    os.kill(ranks[1], signal.SIGKILL)
+    assert run.wait(90) == 1
+    status = json.loads(run.output())
+    assert status["state"] == "failed"
+    assert "SIGKILL" in status["error"]["message"]
+    assert f"rank {status['error']['rank']} " in run.errors()
+    assert status["error"]["message"] in run.errors()
+    assert not any(map(is_running, ranks))
+
+
+def test_another_model_or_other_data_is_refused_and_nothing_is_lost(tmp_path):
+    job = write_job(tmp_path)
+    steps = train(job)
+    metrics = job.with_suffix(".metrics")
+    write_job(tmp_path, model={"num_layers": 3}, training={"steps": 9})
+    (tmp_path / "corpus.txt").write_text(make_text().upper())
+    errors = baton("run", job, "--metrics-file", metrics, status=2).stderr
+    assert "model.num_layers: is 3, but the checkpoint has 2" in errors
+    assert "has the same size but other content" in errors
+    assert read_metrics(metrics) == steps
+    assert os.listdir(tmp_path / "tiny") == ["attempt-0001"]
+
+
+def test_two_runs_cannot_share_a_checkpoint_directory(tmp_path, spawn):
+    first, _ = start_training(spawn, write_job(tmp_path, training=ENDLESS))
+    second = write_job(tmp_path, name="second", checkpoint={"directory": "tiny"})
+    assert 'is in use by job "tiny"' in baton("run", second, status=2).stderr
+    first.terminate()
+    assert first.wait(90) == 0
+
+
+def test_a_metrics_file_that_cannot_be_written(tmp_path):
+    job = write_job(tmp_path)
+    corpus = tmp_path / "corpus.txt"
+    assert "would overwrite" in baton("run", job, "--metrics-file", corpus, status=2).stderr
+    assert corpus.read_text() == make_text()
+    assert "Is a directory" in baton("run", job, "--metrics-file", tmp_path, status=2).stderr
+
+    # A full disk under the metrics costs no training.
+    result = baton("run", job, "--metrics-file", "/dev/full", status=1)
+    assert "No space left on device" in result.stderr
+    assert "tiny succeeded at step 6/6" in result.stdout
+
+
+def start_controller(spawn, state, listen="127.0.0.1:0"):
+    controller = spawn("baton", "controller", "--listen", listen, "--state-dir", state, "--json")
+    line = wait_until(controller.output, "the controller's address")
+    return controller, json.loads(line)["address"]
+
+
+def test_clients_report_on_a_cluster_and_outlast_a_restart(tmp_path, spawn):
+    controller, address = start_controller(spawn, tmp_path / "state")
+    options = {"env": os.environ | {"BATON_CONTROLLER": address}}
+    job = write_job(tmp_path)
+    submitted = json.loads(baton("submit", job, "--json", **options).stdout)
+    assert (submitted["state"], submitted["step"]) == ("pending", 0)
+    assert "tiny" in baton("submit", job, status=2, **options).stderr
+    assert "absent" in baton("status", "absent", status=1, **options).stderr
+    assert "has not ended" in baton("wait", "tiny", "--timeout", 0.1, status=1, **options).stderr
+
+    wait = spawn("baton", "wait", "tiny", "--json", **options)
+    follow = spawn("baton", "metrics", "tiny", "--follow", **options)
+    wait_until(lambda: "Waiting: " in wait.errors() and follow.output(), "the clients to connect")
+    controller.terminate()
+    assert controller.wait(90) == 0
+    start_controller(spawn, tmp_path / "state", address)
+    worker = spawn("baton", "worker", "--device", "cpu", **options)
+    assert (wait.wait(90), follow.wait(90)) == (0, 0)
+    assert json.loads(wait.output())["id"] == submitted["id"]
+    assert [row.split()[0] for row in follow.output().splitlines()] == ["STEP", *"123456"]
+
+    lines = baton("metrics", "tiny", "--json", "--from-step", 5, **options).stdout.splitlines()
+    assert [json.loads(line)["step"] for line in lines] == [5, 6]
+    assert re.search(r"^state +succeeded$", baton("status", "tiny", **options).stdout, re.MULTILINE)
+
+    baton("submit", write_job(tmp_path, name="endless", training=ENDLESS), **options)
+    assert "endless was cancelled" in baton("cancel", "endless", **options).stdout
+    baton("wait", "endless", status=1, **options)
+    jobs = json.loads(baton("list", "--json", **options).stdout)["jobs"]
+    assert [(job["name"], job["state"]) for job in jobs] == [
+        ("endless", "cancelled"),
+        ("tiny", "succeeded"),
+    ]
+    worker.send_signal(signal.SIGINT)
+    assert worker.wait(90) == 0
