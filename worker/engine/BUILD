@@ -34,6 +34,14 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "host_memory",
+    srcs = ["host_memory.cc"],
+    hdrs = ["host_memory.h"],
+    visibility = ["//benchmarks:__pkg__"],
+    deps = ["//tools/bazel:torch"],
+)
+
 cc_binary(
     name = "baton-engine",
     srcs = [
@@ -41,8 +49,6 @@ cc_binary(
         "batches.h",
         "checkpoints.cc",
         "checkpoints.h",
-        "host_memory.cc",
-        "host_memory.h",
         "main.cc",
         "rank.cc",
         "rank.h",
@@ -52,6 +58,7 @@ cc_binary(
     visibility = ["//:__pkg__"],
     deps = [
         ":device",
+        ":host_memory",
         ":trainer",
         "//base:message_channel",
         "//base:status_macros",
