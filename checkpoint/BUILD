@@ -145,6 +145,7 @@ cc_library(
     srcs = ["initial_weights.cc"],
     hdrs = ["initial_weights.h"],
     deps = [
+        ":directory",
         ":hugging_face",
         ":random_weights",
         ":reader",

@@ -4,18 +4,28 @@
 
 #include "base/file_system.h"
 #include "base/status_macros.h"
+#include "checkpoint/directory.h"
 #include "checkpoint/hugging_face.h"
 #include "checkpoint/random_weights.h"
 #include "checkpoint/reader.h"
 
 namespace baton::checkpoint {
+namespace {
+
+bool IsHuggingFace(const std::string& folder) {
+  return LocalFileSystem().Exists(JoinPath(folder, "config.json"));
+}
+
+}  // namespace
+
+std::string PinInitFrom(const std::string& init_from) {
+  return IsHuggingFace(init_from) ? init_from : FindCheckpoint(init_from).value_or(init_from);
+}
 
 absl::StatusOr<std::unique_ptr<WeightSource>> OpenInitialWeights(const v1::JobSpec& job) {
   const v1::Model& model = job.model();
   if (!model.has_init_from()) return std::make_unique<RandomWeights>(job.seed(), model.init_std());
-  if (LocalFileSystem().Exists(JoinPath(model.init_from(), "config.json"))) {
-    return OpenHuggingFace(model.init_from(), model);
-  }
+  if (IsHuggingFace(model.init_from())) return OpenHuggingFace(model.init_from(), model);
   ASSIGN_OR_RETURN(std::unique_ptr<Reader> reader, Reader::Open(model.init_from()));
   RETURN_IF_ERROR(reader->CheckWeights(model));
   return reader;

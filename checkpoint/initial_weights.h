@@ -2,6 +2,7 @@
 #define BATON_CHECKPOINT_INITIAL_WEIGHTS_H_
 
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "baton/v1/job.pb.h"
@@ -13,6 +14,10 @@ namespace baton::checkpoint {
 // Hugging Face folder or a Baton checkpoint, and only without that setting random ones. Checks that
 // init_from holds exactly the model's parameters, which is cheap enough for a preflight.
 absl::StatusOr<std::unique_ptr<WeightSource>> OpenInitialWeights(const v1::JobSpec& job);
+
+// For a checkpoint directory, its latest step folder; otherwise `init_from` itself. A live job may
+// save there at any moment, and all ranks must read the same weights.
+std::string PinInitFrom(const std::string& init_from);
 
 }  // namespace baton::checkpoint
 

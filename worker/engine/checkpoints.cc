@@ -41,7 +41,12 @@ absl::StatusOr<Progress> Checkpoints::Load(optimizer::ShardedAdamW& optimizer) {
   }
   Progress progress;
   if (resumed_from_.empty()) {
-    ASSIGN_OR_RETURN(const auto source, checkpoint::OpenInitialWeights(job()));
+    v1::JobSpec pinned = job();
+    if (pinned.model().has_init_from()) {
+      pinned.mutable_model()->set_init_from(
+          rendezvous_.Broadcast(checkpoint::PinInitFrom(job().model().init_from())));
+    }
+    ASSIGN_OR_RETURN(const auto source, checkpoint::OpenInitialWeights(pinned));
     RETURN_IF_ERROR(optimizer::LoadWeights(*source, optimizer));
     return progress;
   }

@@ -143,8 +143,8 @@ void RunRank(const Experiment& experiment, int rank, const c10::intrusive_ptr<c1
   for (const auto& slice : optimizer.owned()) Collect(slice, slice.state.master, seen.initial);
 
   const int ranks = job.parallelism().data();
-  const model::Samples batch{experiment.batch.tokens.chunk(ranks)[rank],
-                             experiment.batch.targets.chunk(ranks)[rank]};
+  model::Samples batch{experiment.batch.tokens.chunk(ranks)[rank],
+                       experiment.batch.targets.chunk(ranks)[rank]};
   nn::PhaseTimer timer;
   seen.outcomes[rank] =
       trainer.Step(batch, 0.01, [&] { return rank == experiment.stopping_rank; }, timer);
