@@ -14,6 +14,8 @@ class Process(subprocess.Popen):
             super().__init__(
                 command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, **options
             )
+        # Popen's attribute of this name is for pipes, and would hide the method.
+        del self.errors
 
     def output(self):
         return self._stdout.read_text()

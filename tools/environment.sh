@@ -139,7 +139,7 @@ choose_flavor() {
     echo cuda
     return
   fi
-  if command -v nvidia-smi >/dev/null || [ ! -e "$root/bazel-bin" ]; then
+  if command -v nvidia-smi >/dev/null || [ ! -e "$(environment_path torch-cpu)/.complete" ]; then
     say "building for the CPU, because $obstacle"
   fi
   echo cpu
