@@ -1,11 +1,14 @@
 """Helpers for tests that run the real `baton` program, which `./dev test` puts on PATH."""
 
 import copy
+import functools
 import json
 import random
 import subprocess
 import time
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -62,6 +65,17 @@ def baton(*arguments, status=0, timeout=180, **options):
     result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert status is None or result.returncode == status, f"{command}\n{result.stderr}"
     return result
+
+
+@functools.cache
+def count_gpus():
+    report = subprocess.run(["baton-engine", "--probe"], capture_output=True, check=True)
+    return len(json.loads(report.stdout).get("gpus", []))
+
+
+def require_device(device, ranks):
+    if device == "cuda" and count_gpus() < ranks:
+        pytest.skip("needs a GPU for each rank")
 
 
 def read_metrics(path):

@@ -1,0 +1,169 @@
+"""Whole runs: resuming, changing the layout, precision, memory and the quickstart."""
+
+import itertools
+import json
+import shutil
+import signal
+
+import pytest
+import torch
+import yaml
+from checkpoint_files import latest_manifest, read_tensors
+from harness import (
+    ROOT,
+    baton,
+    children,
+    merged,
+    process_fields,
+    read_metrics,
+    require_device,
+    train,
+    wait_until,
+    write_job,
+)
+
+TWO_RANKS = {"data": 2, "expert": 2}
+EXACT = ("step", "lm_loss", "aux_loss", "grad_norm", "learning_rate", "validation_loss")
+
+
+def exact(metrics):
+    return [[step.get(key) for key in EXACT] for step in metrics]
+
+
+def assert_same_state(directory, other):
+    for kind in ("weight", "exp_avg", "exp_avg_sq"):
+        torch.testing.assert_close(
+            read_tensors(directory, kind), read_tensors(other, kind), rtol=0, atol=0
+        )
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "bf16"])
+@pytest.mark.parametrize(("device", "ranks"), [("cpu", 2), ("cuda", 1), ("cuda", 2)])
+def test_an_interrupted_run_resumes_bit_for_bit(tmp_path, spawn, device, ranks, dtype):
+    require_device(device, ranks)
+    settings = {
+        "device": device,
+        "data": {"split": [9, 1]},
+        # Several epochs, so that the run crosses reshuffles.
+        "training": {"steps": 400, "eval_interval": 50, "eval_samples": 10},
+        "optimizer": {"warmup_steps": 20, "decay": "cosine"},
+        "parallelism": {"data": ranks, "expert": ranks},
+        "precision": {"dtype": dtype},
+    }
+    unbroken = train(write_job(tmp_path, name="unbroken", **settings))
+
+    job = write_job(tmp_path, name="broken", **settings)
+    process = spawn("baton", "run", job, "--metrics-file", tmp_path / "first")
+    wait_until(lambda: read_metrics(tmp_path / "first"), "the first step")
+    process.send_signal(signal.SIGINT)
+    assert process.wait(timeout=60) == 0
+    stopped_at = int(json.loads(latest_manifest(tmp_path / "broken").read_text())["step"])
+    assert stopped_at == len(read_metrics(tmp_path / "first")) < 400
+
+    assert exact(train(job)) == exact(unbroken)
+    assert_same_state(tmp_path / "broken", tmp_path / "unbroken")
+    assert unbroken[-1]["validation_loss"] < 1.5
+
+
+@pytest.fixture(scope="module")
+def saved_at_step_4(tmp_path_factory):
+    """A folder whose job ran 7 steps on four ranks and then lost all checkpoints after step 4."""
+    folder = tmp_path_factory.mktemp("saved")
+    settings = {"training": {"steps": 7}, "checkpoint": {"interval": 4, "keep": 2}}
+    metrics = train(write_job(folder, parallelism={"data": 4, "expert": 2}, **settings))
+    shutil.rmtree(latest_manifest(folder / "tiny").parent)
+    return folder, metrics
+
+
+@pytest.mark.parametrize(
+    "layout", [{"data": 1}, {"data": 2, "zero_stage": 0}, {"data": 4, "expert": 4}], ids=str
+)
+def test_any_layout_resumes_any_other(tmp_path, saved_at_step_4, layout):
+    folder, expected = saved_at_step_4
+    shutil.copytree(folder / "tiny", tmp_path / "tiny")
+    metrics = train(write_job(tmp_path, training={"steps": 7}, parallelism=layout))
+    assert exact(metrics[:4]) == exact(expected[:4])
+    for key in ("lm_loss", "aux_loss", "grad_norm"):
+        assert [m[key] for m in metrics] == pytest.approx([m[key] for m in expected], rel=1e-5)
+
+
+def test_init_from_a_checkpoint_takes_only_the_weights(tmp_path, saved_at_step_4):
+    shutil.copytree(saved_at_step_4[0] / "tiny", tmp_path / "source")
+    expected = read_tensors(tmp_path / "source", "weight")
+    for path in (tmp_path / "source").rglob("optimizer-*"):
+        path.unlink()
+    # A learning rate this small leaves the weights as they were loaded.
+    settings = {"training": {"steps": 1}, "optimizer": {"learning_rate": 1e-30}}
+    metrics = train(write_job(tmp_path, model={"init_from": "source"}, **settings))
+    assert [step["step"] for step in metrics] == [1]
+    torch.testing.assert_close(read_tensors(tmp_path / "tiny", "weight"), expected, rtol=0, atol=0)
+
+
+def test_a_damaged_shard_is_named(tmp_path, saved_at_step_4):
+    shutil.copytree(saved_at_step_4[0] / "tiny", tmp_path / "tiny")
+    shard = latest_manifest(tmp_path / "tiny").with_name("optimizer-00003.safetensors")
+    contents = bytearray(shard.read_bytes())
+    contents[-1] ^= 1
+    shard.write_bytes(contents)
+    job = write_job(tmp_path, training={"steps": 7}, parallelism=TWO_RANKS)
+    assert str(shard) in baton("run", job, status=2).stderr
+
+
+def test_schedules_evaluations_and_saves_follow_the_job(tmp_path):
+    settings = {
+        "data": {"split": [9, 1]},
+        "training": {"steps": 7, "eval_interval": 3},
+        "optimizer": {"learning_rate": 0.01, "min_learning_rate": 0.005, "warmup_steps": 2},
+        "checkpoint": {"interval": 2, "keep": 3},
+    }
+    metrics = train(write_job(tmp_path, **merged(settings, {"optimizer": {"decay": "linear"}})))
+    assert [step["learning_rate"] for step in metrics] == pytest.approx(
+        [0.005, 0.01, 0.009, 0.008, 0.007, 0.006, 0.005]
+    )
+    assert [step["step"] for step in metrics if "validation_loss" in step] == [3, 6, 7]
+    saved = sorted(path.parent.name for path in (tmp_path / "tiny").rglob("manifest.json"))
+    assert saved == ["step-00000004", "step-00000006", "step-00000007"]
+    for step in metrics:
+        assert step["tokens_per_second"] * step["step_seconds"] == pytest.approx(8 * 16)
+
+
+def test_endless_overflow_fails_the_job_and_saves_nothing(tmp_path):
+    job = write_job(
+        tmp_path, model={"init_std": 1e30}, training={"steps": 50}, parallelism=TWO_RANKS
+    )
+    result = baton("run", job, "--metrics-file", tmp_path / "metrics", status=1)
+    assert "the gradient was not finite in steps 1 to 10" in result.stderr
+    assert [step["grad_norm"] for step in read_metrics(tmp_path / "metrics")] == [None] * 10
+    assert not list(tmp_path.rglob("manifest.json"))
+
+
+@pytest.mark.parametrize("layout", [{"data": 1}, TWO_RANKS], ids=str)
+def test_steady_steps_take_no_memory_from_the_system(tmp_path, spawn, layout):
+    # A step's activations span some 10,000 pages, each a fault if it were mapped anew.
+    settings = {
+        "model": {"hidden_size": 128, "vocab_size": 4096, "moe": {"expert_hidden_size": 256}},
+        "data": {"sequence_length": 64},
+        "training": {"steps": 100000, "global_batch_size": 16, "micro_batch_size": 8},
+    }
+    job = write_job(tmp_path, parallelism=layout, **settings)
+    process = spawn("baton", "run", job, "--metrics-file", tmp_path / "metrics")
+
+    def faults_after(step):
+        wait_until(lambda: len(read_metrics(tmp_path / "metrics")) >= step, f"step {step}")
+        return sum(int(process_fields(rank)[7]) for rank in children(process.pid))
+
+    # Routing changes the tensors' sizes, so the heap may still reach a new peak now and then.
+    faults = [faults_after(step) for step in range(20, 80, 10)]
+    assert faults[0] > 0
+    assert min(after - before for before, after in itertools.pairwise(faults)) < 10
+
+
+def test_the_quickstart_learns(tmp_path):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    (tmp_path / "examples").mkdir()
+    job = tmp_path / "examples/quickstart.yaml"
+    shutil.copy(ROOT / "examples/quickstart.yaml", job)
+    assert yaml.safe_load(job.read_text())["parallelism"]["data"] == 2
+    metrics = train(job)
+    assert metrics[0]["lm_loss"] == pytest.approx(5.55, abs=0.15)
+    assert metrics[-1]["validation_loss"] < 2.8
