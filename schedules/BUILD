@@ -1,7 +1,9 @@
 package(default_visibility = [
     "//cli:__subpackages__",
     "//controller:__subpackages__",
+    "//planner:__subpackages__",
     "//preflight:__subpackages__",
+    "//spec:__subpackages__",
     "//worker:__subpackages__",
 ])
 
@@ -10,6 +12,17 @@ cc_library(
     srcs = ["mesh.cc"],
     hdrs = ["mesh.h"],
     deps = ["//proto:job"],
+)
+
+cc_library(
+    name = "sharding",
+    srcs = ["sharding.cc"],
+    hdrs = ["sharding.h"],
+    deps = [
+        ":mesh",
+        "//proto:job",
+        "//spec:parameters",
+    ],
 )
 
 cc_library(

@@ -19,21 +19,40 @@ std::string_view GroupName(Group group) {
       return "world";
     case Group::kData:
       return "data";
+    case Group::kTensor:
+      return "tensor";
+    case Group::kStage:
+      return "stage";
     case Group::kExpert:
       return "expert";
     case Group::kExpertData:
       return "expert-data";
+    case Group::kPipeline:
+      return "pipeline";
+    case Group::kEnds:
+      return "first-and-last-stage";
   }
   ABSL_UNREACHABLE();
 }
 
 int WorldSize(const v1::Parallelism& parallelism) { return Mesh(parallelism).size(); }
 
+int ChunksPerRank(const v1::Parallelism& parallelism) {
+  if (parallelism.schedule() == v1::SCHEDULE_DUALPIPEV) return 2;
+  return parallelism.schedule() == v1::SCHEDULE_INTERLEAVED ? parallelism.chunks() : 1;
+}
+
 Mesh::Mesh(const v1::Parallelism& parallelism)
     : data_(parallelism.data()),
       tensor_(parallelism.tensor()),
       pipeline_(parallelism.pipeline()),
-      expert_(parallelism.expert()) {}
+      expert_(parallelism.expert()),
+      chunks_(ChunksPerRank(parallelism)),
+      folded_(parallelism.schedule() == v1::SCHEDULE_DUALPIPEV) {}
+
+int Mesh::OwnerOf(int stage) const {
+  return folded_ && stage >= pipeline_ ? stages() - 1 - stage : stage % pipeline_;
+}
 
 std::vector<int> Mesh::Members(Group group, int rank) const {
   const int stage_start = PipelineIndex(rank) * stage_size();
@@ -42,10 +61,23 @@ std::vector<int> Mesh::Members(Group group, int rank) const {
       return Sequence(0, size(), 1);
     case Group::kData:
       return Sequence(stage_start + rank % tensor_, data_, tensor_);
+    case Group::kTensor:
+      return Sequence(rank - rank % tensor_, tensor_, 1);
+    case Group::kStage:
+      return Sequence(stage_start, stage_size(), 1);
     case Group::kExpert:
       return Sequence(rank - rank % expert_, expert_, 1);
     case Group::kExpertData:
       return Sequence(stage_start + rank % expert_, stage_size() / expert_, expert_);
+    case Group::kPipeline:
+      return Sequence(rank % stage_size(), pipeline_, stage_size());
+    case Group::kEnds: {
+      const int last = OwnerOf(stages() - 1);
+      if (last == 0 || (PipelineIndex(rank) != 0 && PipelineIndex(rank) != last)) return {rank};
+      std::vector<int> ranks = Members(Group::kData, PipelinePeer(rank, 0));
+      for (int i = 0; i < data_; ++i) ranks.push_back(PipelinePeer(ranks[i], last));
+      return ranks;
+    }
   }
   ABSL_UNREACHABLE();
 }

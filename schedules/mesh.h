@@ -12,21 +12,34 @@ namespace baton::schedules {
 // The sets of ranks that communicate.
 enum class Group {
   kWorld,
-  // Ranks that hold copies of the same dense parameters.
+  // Ranks that differ only in their samples.
   kData,
+  // Ranks that share a microbatch's tokens, heads and vocabulary.
+  kTensor,
+  // All the ranks at one place in the pipeline: data x tensor.
+  kStage,
   // Ranks that together hold one copy of every expert, and exchange tokens.
   kExpert,
   // Ranks that hold copies of the same experts.
   kExpertData,
+  // Ranks that pass a microbatch from stage to stage.
+  kPipeline,
+  // The data groups of the first and the last stage, where those are on different ranks. Any other
+  // rank is alone in its group.
+  kEnds,
 };
 
 // Every rank connects its groups in this order.
-inline constexpr std::array kAllGroups = {Group::kWorld, Group::kData, Group::kExpert,
-                                          Group::kExpertData};
+inline constexpr std::array kAllGroups = {Group::kWorld,    Group::kData,   Group::kTensor,
+                                          Group::kStage,    Group::kExpert, Group::kExpertData,
+                                          Group::kPipeline, Group::kEnds};
 
 std::string_view GroupName(Group group);
 
 int WorldSize(const v1::Parallelism& parallelism);
+
+// The stages on each pipeline rank.
+int ChunksPerRank(const v1::Parallelism& parallelism);
 
 // Numbers the ranks of a resolved layout. The tensor index changes fastest and the pipeline index
 // slowest, and an expert group is consecutive ranks, so the busiest groups stay inside a node.
@@ -36,6 +49,10 @@ class Mesh {
 
   int size() const { return stage_size() * pipeline_; }
   int PipelineIndex(int rank) const { return rank / stage_size(); }
+
+  int stages() const { return pipeline_ * chunks_; }
+  // The pipeline index of the ranks that run `stage`.
+  int OwnerOf(int stage) const;
 
   // The rank at `pipeline_index` of the pipeline that `rank` is in.
   int PipelinePeer(int rank, int pipeline_index) const {
@@ -52,6 +69,9 @@ class Mesh {
   int tensor_;
   int pipeline_;
   int expert_;
+  int chunks_;
+  // DualPipeV's second chunk runs back from the last rank to the first.
+  bool folded_;
 };
 
 }  // namespace baton::schedules

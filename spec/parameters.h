@@ -15,15 +15,38 @@ enum class Role {
   // [kv_heads, queries_per_kv_head + 2, head_dim, hidden]: each KV head's queries, then its key and
   // its value, so that a cut along the first dimension keeps whole groups together.
   kQueryKeyValue,
-  kQueryNorm,        // [head_dim]
-  kKeyNorm,          // [head_dim]
-  kAttentionOutput,  // [hidden, heads * head_dim]
-  kMoeNorm,          // [hidden]
-  kRouter,           // [experts, hidden]
-  kExpertGateUp,     // [experts, 2, expert_hidden, hidden]: gate, then up
-  kExpertDown,       // [experts, hidden, expert_hidden]
-  kFinalNorm,        // [hidden]
-  kOutput,           // [vocab, hidden]; absent when embeddings are tied
+  kQueryNorm,         // [head_dim]
+  kKeyNorm,           // [head_dim]
+  kAttentionOutput,   // [hidden, heads * head_dim]
+  kMoeNorm,           // [hidden]
+  kRouter,            // [experts, hidden]
+  kExpertGateUp,      // [experts, 2, expert_hidden, hidden]: gate, then up
+  kExpertDown,        // [experts, hidden, expert_hidden]
+  kFinalNorm,         // [hidden]
+  kOutput,            // [vocab, hidden]; absent when embeddings are tied
+  kMtpEmbeddingNorm,  // [hidden]
+  kMtpHiddenNorm,     // [hidden]
+  kMtpProjection,     // [hidden, 2 * hidden]: from the embedding, then from the hidden state
+  kMtpFinalNorm,      // [hidden]
+};
+
+// A model is a sequence of blocks, the units that pipeline stages are made of: the embedding, each
+// layer, the head, and each multi-token prediction module. Module d holds layer num_layers + d.
+class Blocks {
+ public:
+  explicit Blocks(const v1::Model& model)
+      : layers_(model.num_layers()), modules_(model.mtp().depth()) {}
+
+  static constexpr int kEmbedding = 0;
+  int OfLayer(int layer) const { return layer < layers_ ? layer + 1 : layer + 2; }
+  int head() const { return layers_ + 1; }
+  int count() const { return layers_ + modules_ + 2; }
+  // Those of the modules included.
+  int layers() const { return layers_ + modules_; }
+
+ private:
+  int layers_;
+  int modules_;
 };
 
 inline constexpr int kNoLayer = -1;
@@ -40,6 +63,10 @@ struct ParameterDeclaration {
   std::vector<int64_t> shape;
   // The dimension that the expert axis of the mesh cuts into equal parts.
   int expert_dimension = kNotSharded;
+  // The dimension that the tensor axis cuts. Only a vocabulary's parts may be unequal.
+  int tensor_dimension = kNotSharded;
+  // The blocks that use it, ascending. Each of their stages holds a copy.
+  std::vector<int> blocks = {};
   // Used in fp32 whatever the job's dtype.
   bool always_fp32 = false;
 
