@@ -26,6 +26,30 @@ cc_library(
 )
 
 cc_library(
+    name = "requirements",
+    srcs = ["requirements.cc"],
+    hdrs = ["requirements.h"],
+    deps = ["//proto:job"],
+)
+
+cc_library(
+    name = "orders",
+    srcs = ["orders.cc"],
+    hdrs = ["orders.h"],
+    deps = [
+        ":mesh",
+        "//proto:job",
+    ],
+)
+
+cc_library(
+    name = "simulator",
+    srcs = ["simulator.cc"],
+    hdrs = ["simulator.h"],
+    deps = [":orders"],
+)
+
+cc_library(
     name = "verifier",
     srcs = [
         "deadlock.cc",
@@ -43,17 +67,27 @@ cc_library(
 )
 
 cc_library(
-    name = "compile",
-    srcs = [
-        "compile.cc",
-        "one_f_one_b.cc",
-    ],
-    hdrs = [
-        "compile.h",
-        "one_f_one_b.h",
-    ],
+    name = "programs",
+    srcs = ["programs.cc"],
+    hdrs = ["programs.h"],
     deps = [
         ":mesh",
+        ":orders",
+        ":simulator",
+        "//base:status_macros",
+        "//proto:program",
+    ],
+)
+
+cc_library(
+    name = "compile",
+    srcs = ["compile.cc"],
+    hdrs = ["compile.h"],
+    deps = [
+        ":mesh",
+        ":orders",
+        ":programs",
+        ":requirements",
         ":verifier",
         "//base:status_macros",
         "//proto:job",
@@ -64,10 +98,18 @@ cc_library(
 cc_test(
     name = "schedules_test",
     size = "small",
-    srcs = ["schedules_test.cc"],
+    srcs = glob([
+        "*_test.cc",
+        "testing.h",
+    ]),
     deps = [
         ":compile",
         ":mesh",
+        ":orders",
+        ":programs",
+        ":requirements",
+        ":sharding",
+        ":simulator",
         ":verifier",
         "//base:testing",
     ],

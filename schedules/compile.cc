@@ -1,27 +1,59 @@
 #include "schedules/compile.h"
 
+#include <algorithm>
+
 #include "base/status_macros.h"
 #include "schedules/mesh.h"
-#include "schedules/one_f_one_b.h"
+#include "schedules/orders.h"
+#include "schedules/programs.h"
+#include "schedules/requirements.h"
 #include "schedules/verifier.h"
 
 namespace baton::schedules {
+namespace {
 
-absl::StatusOr<std::vector<v1::Program>> CompileJob(const v1::JobSpec& job) {
+// All the ranks at one place in the pipeline run one program. Messages stay inside a pipeline, and
+// every group is made of whole places' ranks at the same instruction. So the pipelines can move in
+// step, and two along each axis deadlock exactly if any number would.
+Mesh Miniature(v1::Parallelism layout) {
+  layout.set_data(std::min(layout.data(), 2));
+  layout.set_tensor(std::min(layout.tensor(), 2));
+  layout.set_expert(std::min(layout.expert(), 2));
+  return Mesh(layout);
+}
+
+absl::StatusOr<std::vector<v1::Program>> Compile(const v1::JobSpec& job, Purpose purpose) {
   const v1::Parallelism& layout = job.parallelism();
   const int microbatches =
       job.training().global_batch_size() / job.training().micro_batch_size() / layout.data();
-  const std::vector<v1::Program> pipeline = OneFOneB(layout.pipeline(), microbatches);
+  if (const auto broken =
+          CheckSchedule(layout.schedule(), layout.pipeline(), layout.chunks(), microbatches)) {
+    return absl::InvalidArgumentError(broken->rule);
+  }
 
   const Mesh mesh(layout);
-  RETURN_IF_ERROR(
-      WithContext(VerifyPrograms(mesh, pipeline, microbatches), "the compiled schedule is wrong"));
+  const std::vector<Order> orders = purpose == Purpose::kTraining
+                                        ? TrainingOrders(layout, microbatches)
+                                        : EvaluationOrders(layout, microbatches);
+  ASSIGN_OR_RETURN(const std::vector<v1::Program> pipeline, BuildPrograms(mesh, orders));
+  RETURN_IF_ERROR(WithContext(VerifyPrograms(Miniature(layout), pipeline, microbatches, purpose),
+                              "the compiled schedule is wrong"));
   std::vector<v1::Program> programs;
   programs.reserve(mesh.size());
   for (int rank = 0; rank < mesh.size(); ++rank) {
     programs.push_back(pipeline[mesh.PipelineIndex(rank)]);
   }
   return programs;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<v1::Program>> CompileJob(const v1::JobSpec& job) {
+  return Compile(job, Purpose::kTraining);
+}
+
+absl::StatusOr<std::vector<v1::Program>> CompileEvaluation(const v1::JobSpec& job) {
+  return Compile(job, Purpose::kEvaluation);
 }
 
 }  // namespace baton::schedules

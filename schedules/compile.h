@@ -12,6 +12,9 @@ namespace baton::schedules {
 // One program a rank for a resolved job, proven complete and free of deadlock.
 absl::StatusOr<std::vector<v1::Program>> CompileJob(const v1::JobSpec& job);
 
+// The same for evaluation: the forwards of as many microbatches as a training step has.
+absl::StatusOr<std::vector<v1::Program>> CompileEvaluation(const v1::JobSpec& job);
+
 }  // namespace baton::schedules
 
 #endif  // BATON_SCHEDULES_COMPILE_H_

@@ -1,13 +1,13 @@
 #include "schedules/verifier.h"
 
-#include <algorithm>
-#include <map>
+#include <queue>
 #include <set>
 #include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "schedules/deadlock.h"
@@ -16,131 +16,164 @@ namespace baton::schedules {
 namespace {
 
 // What a rank must hold for an instruction to run. Each is made once and used up once.
-enum class Item { kActivation, kForwardState, kGradient, kDeferredWork, kWeightGradient };
+enum class Item { kActivation, kForwardState, kGradient, kDeferredWork };
 
 using Resource = std::tuple<Item, int /*stage*/, int /*microbatch*/>;
 
 std::string Describe(const Resource& resource) {
   constexpr const char* kNames[] = {"the input", "the forward", "the output gradient",
-                                    "the deferred work", "the weight gradient"};
+                                    "the deferred work"};
   const auto& [item, stage, microbatch] = resource;
   return absl::StrCat(kNames[static_cast<int>(item)], " of stage ", stage, " microbatch ",
                       microbatch);
 }
 
+Resource ResourceOf(Item item, const v1::Work& work, int stage_offset = 0) {
+  return {item, work.stage() + stage_offset, work.microbatch()};
+}
+
 Resource Carried(const v1::Message& message) {
-  return {message.gradient() ? Item::kGradient : Item::kActivation, message.consumer().stage(),
-          message.consumer().microbatch()};
+  return ResourceOf(message.gradient() ? Item::kGradient : Item::kActivation, message.consumer());
+}
+
+template <typename... Parts>
+absl::Status Fault(const Parts&... parts) {
+  return absl::InternalError(absl::StrCat(parts...));
 }
 
 // Follows one program. Since every resource is made and used once, a program set that uses up the
-// first stage's inputs, leaves nothing over and reduces every stage has done all of the work.
+// first stage's inputs and leaves nothing over has done all of the work.
 class Ledger {
  public:
-  Ledger(int stages, int microbatches, bool holds_first_stage)
-      : stages_(stages), microbatches_(microbatches) {
-    if (!holds_first_stage) return;
+  Ledger(const Mesh& mesh, int rank, int microbatches, Purpose purpose)
+      : mesh_(mesh),
+        rank_(rank),
+        microbatches_(microbatches),
+        training_(purpose == Purpose::kTraining),
+        weight_gradients_(mesh.stages()) {
+    if (mesh.OwnerOf(0) != rank) return;
     for (int i = 0; i < microbatches; ++i) held_.emplace(Item::kActivation, 0, i);
   }
 
   absl::Status Apply(const v1::Instruction& instruction) {
+    if (ended_) return Fault("comes after reduce_gradients");
+    if (!training_ && !instruction.has_forward() && !instruction.has_transfer()) {
+      return Fault("is neither a forward nor a transfer, in an evaluation");
+    }
     switch (instruction.action_case()) {
       case v1::Instruction::kForward:
         return Forward(instruction.forward());
       case v1::Instruction::kBackward:
-        return Backward(instruction.backward(), Item::kWeightGradient);
+        return Backward(instruction.backward(), /*defer=*/false);
       case v1::Instruction::kInputGradient:
-        return Backward(instruction.input_gradient(), Item::kDeferredWork);
+        return Backward(instruction.input_gradient(), /*defer=*/true);
       case v1::Instruction::kWeightGradient:
-        RETURN_IF_ERROR(Take(Item::kDeferredWork, instruction.weight_gradient()));
-        Give(Item::kWeightGradient, instruction.weight_gradient());
-        return absl::OkStatus();
+        return WeightGradient(instruction.weight_gradient());
       case v1::Instruction::kPair:
-        return Pair(instruction.pair());
+        // The halves run in turns, so neither may need the other. A backward never makes a
+        // forward's input, which makes this order the strict one.
+        RETURN_IF_ERROR(Backward(instruction.pair().backward(), /*defer=*/false));
+        return Forward(instruction.pair().forward());
       case v1::Instruction::kTransfer:
-        for (const auto& message : instruction.transfer().sends()) {
-          RETURN_IF_ERROR(Take(Carried(message)));
-        }
-        for (const auto& message : instruction.transfer().receives()) {
-          held_.insert(Carried(message));
-        }
-        return absl::OkStatus();
+        return Transfer(instruction.transfer());
       case v1::Instruction::kReduceGradients:
-        for (int i = 0; i < microbatches_; ++i) {
-          RETURN_IF_ERROR(Take({Item::kWeightGradient, instruction.reduce_gradients().stage(), i}));
-        }
+        ended_ = true;
         return absl::OkStatus();
       case v1::Instruction::ACTION_NOT_SET:
         break;
     }
-    return absl::InternalError("is empty");
+    return Fault("is empty");
   }
 
-  absl::Status CheckNothingLeft() const {
-    if (held_.empty()) return absl::OkStatus();
-    return absl::InternalError(absl::StrCat("never uses ", Describe(*held_.begin())));
+  absl::Status CheckEnd() const {
+    if (!held_.empty()) return Fault("never uses ", Describe(*held_.begin()));
+    if (training_ && !ended_) return Fault("does not end with reduce_gradients");
+    return absl::OkStatus();
   }
 
  private:
   absl::Status Take(const Resource& resource) {
-    if (held_.erase(resource) == 1) return absl::OkStatus();
-    return absl::InternalError(absl::StrCat("needs ", Describe(resource)));
+    return held_.erase(resource) == 1 ? absl::OkStatus() : Fault("needs ", Describe(resource));
   }
-  absl::Status Take(Item item, const v1::Work& work) {
-    return Take({item, work.stage(), work.microbatch()});
+
+  absl::Status CheckOwner(int stage, int rank) const {
+    if (stage < 0 || stage >= mesh_.stages()) return Fault("there is no stage ", stage);
+    if (mesh_.OwnerOf(stage) == rank) return absl::OkStatus();
+    return Fault("stage ", stage, " is on pipeline rank ", mesh_.OwnerOf(stage), ", not ", rank);
   }
-  void Give(Item item, const v1::Work& work, int stage_offset = 0) {
-    held_.emplace(item, work.stage() + stage_offset, work.microbatch());
+
+  // The work must carry `reduce` exactly if it completes its stage's weight gradients.
+  absl::Status CheckReduce(const v1::Work& work, bool has_weight_gradient) {
+    const bool last = has_weight_gradient && ++weight_gradients_[work.stage()] == microbatches_;
+    if (work.reduce() == last) return absl::OkStatus();
+    return last ? Fault("completes stage ", work.stage(), " but does not reduce it")
+                : Fault("reduces stage ", work.stage(), " but is not its last weight gradient");
   }
 
   absl::Status Forward(const v1::Work& work) {
-    RETURN_IF_ERROR(Take(Item::kActivation, work));
-    Give(Item::kForwardState, work);
-    if (work.stage() == stages_ - 1) {
-      Give(Item::kGradient, work);
-    } else {
-      Give(Item::kActivation, work, 1);
+    RETURN_IF_ERROR(CheckOwner(work.stage(), rank_));
+    RETURN_IF_ERROR(Take(ResourceOf(Item::kActivation, work)));
+    if (training_) held_.insert(ResourceOf(Item::kForwardState, work));
+    if (work.stage() + 1 < mesh_.stages()) {
+      held_.insert(ResourceOf(Item::kActivation, work, 1));
+    } else if (training_) {
+      held_.insert(ResourceOf(Item::kGradient, work));
+    }
+    return CheckReduce(work, /*has_weight_gradient=*/false);
+  }
+
+  absl::Status Backward(const v1::Work& work, bool defer) {
+    RETURN_IF_ERROR(Take(ResourceOf(Item::kForwardState, work)));
+    RETURN_IF_ERROR(Take(ResourceOf(Item::kGradient, work)));
+    if (work.stage() > 0) held_.insert(ResourceOf(Item::kGradient, work, -1));
+    if (defer) held_.insert(deferred_.emplace(ResourceOf(Item::kDeferredWork, work)));
+    return CheckReduce(work, /*has_weight_gradient=*/!defer);
+  }
+
+  absl::Status WeightGradient(const v1::Work& work) {
+    const Resource deferred = ResourceOf(Item::kDeferredWork, work);
+    RETURN_IF_ERROR(Take(deferred));
+    if (deferred != deferred_.front()) return Fault("overtakes ", Describe(deferred_.front()));
+    deferred_.pop();
+    return CheckReduce(work, /*has_weight_gradient=*/true);
+  }
+
+  absl::Status Transfer(const v1::Transfer& transfer) {
+    if (transfer.sends().empty() && transfer.receives().empty()) return Fault("is empty");
+    for (const v1::Message& message : transfer.sends()) {
+      RETURN_IF_ERROR(CheckOwner(message.consumer().stage(), message.peer()));
+      RETURN_IF_ERROR(Take(Carried(message)));
+    }
+    for (const v1::Message& message : transfer.receives()) {
+      const int stage = message.consumer().stage();
+      RETURN_IF_ERROR(CheckOwner(stage, rank_));
+      RETURN_IF_ERROR(CheckOwner(message.gradient() ? stage + 1 : stage - 1, message.peer()));
+      if (!received_.insert(Carried(message)).second) {
+        return Fault("receives ", Describe(Carried(message)), " twice");
+      }
+      held_.insert(Carried(message));
     }
     return absl::OkStatus();
   }
 
-  absl::Status Backward(const v1::Work& work, Item result) {
-    RETURN_IF_ERROR(Take(Item::kForwardState, work));
-    RETURN_IF_ERROR(Take(Item::kGradient, work));
-    Give(result, work);
-    if (work.stage() > 0) Give(Item::kGradient, work, -1);
-    return absl::OkStatus();
-  }
-
-  // The halves run in turns, so neither may need the other. A backward never makes a forward's
-  // input, which makes this order the strict one.
-  absl::Status Pair(const v1::Pair& pair) {
-    RETURN_IF_ERROR(Backward(pair.backward(), Item::kWeightGradient));
-    return Forward(pair.forward());
-  }
-
-  const int stages_;
+  const Mesh& mesh_;
+  const int rank_;
   const int microbatches_;
+  const bool training_;
   std::set<Resource> held_;
+  absl::flat_hash_set<Resource> received_;
+  std::queue<Resource> deferred_;
+  // How many each stage has finished.
+  std::vector<int> weight_gradients_;
+  bool ended_ = false;
 };
 
-// The pipeline rank of each stage.
-absl::StatusOr<std::map<int, int>> FindStages(std::span<const v1::Program> programs) {
-  std::map<int, int> owners;
-  for (int rank = 0; rank < std::ssize(programs); ++rank) {
-    for (const v1::Instruction& instruction : programs[rank].instructions()) {
-      if (!instruction.has_forward() && !instruction.has_pair()) continue;
-      const int stage =
-          (instruction.has_pair() ? instruction.pair().forward() : instruction.forward()).stage();
-      if (owners.try_emplace(stage, rank).first->second != rank) {
-        return absl::InternalError(absl::StrCat("stage ", stage, " runs on two ranks"));
-      }
-    }
-  }
-  if (!owners.contains(0)) return absl::InternalError("no rank runs stage 0");
-  return owners;
+bool Reduces(const v1::Instruction& instruction) {
+  return instruction.backward().reduce() || instruction.weight_gradient().reduce() ||
+         instruction.pair().backward().reduce();
 }
 
+// One collective stands for all that an instruction issues in a group.
 std::vector<Operation> Communication(const Mesh& mesh, int rank, const v1::Program& program) {
   std::vector<Operation> operations;
   const auto to_peers = [&](const auto& messages) {
@@ -153,15 +186,21 @@ std::vector<Operation> Communication(const Mesh& mesh, int rank, const v1::Progr
   };
   for (int i = 0; i < program.instructions_size(); ++i) {
     const v1::Instruction& instruction = program.instructions(i);
-    const std::string label = absl::StrCat("instruction ", i);
     if (instruction.has_transfer()) {
       operations.emplace_back(PeerExchange{to_peers(instruction.transfer().sends()),
                                            to_peers(instruction.transfer().receives())});
     } else if (instruction.has_reduce_gradients()) {
-      operations.emplace_back(Collective{Group::kData, label});
-      operations.emplace_back(Collective{Group::kExpertData, label});
-    } else if (!instruction.has_weight_gradient()) {
-      operations.emplace_back(Collective{Group::kExpert, label});
+      operations.emplace_back(Collective{Group::kEnds, "reduce_gradients"});
+    } else {
+      const std::string label = absl::StrCat("instruction ", i);
+      operations.emplace_back(Collective{Group::kTensor, label});
+      if (!instruction.has_weight_gradient()) {
+        operations.emplace_back(Collective{Group::kExpert, label});
+      }
+      if (!Reduces(instruction)) continue;
+      for (const Group group : {Group::kData, Group::kStage, Group::kExpertData}) {
+        operations.emplace_back(Collective{group, label});
+      }
     }
   }
   return operations;
@@ -170,15 +209,19 @@ std::vector<Operation> Communication(const Mesh& mesh, int rank, const v1::Progr
 }  // namespace
 
 absl::Status VerifyPrograms(const Mesh& mesh, std::span<const v1::Program> programs,
-                            int microbatches) {
-  ASSIGN_OR_RETURN(const auto owners, FindStages(programs));
-  for (int rank = 0; rank < std::ssize(programs); ++rank) {
-    Ledger ledger(owners.rbegin()->first + 1, microbatches, owners.at(0) == rank);
+                            int microbatches, Purpose purpose) {
+  const int ranks = mesh.PipelineIndex(mesh.size() - 1) + 1;
+  if (std::ssize(programs) != ranks) {
+    return Fault(programs.size(), " programs for ", ranks, " pipeline ranks");
+  }
+  for (int rank = 0; rank < ranks; ++rank) {
+    Ledger ledger(mesh, rank, microbatches, purpose);
     for (int i = 0; i < programs[rank].instructions_size(); ++i) {
-      RETURN_IF_ERROR(WithContext(ledger.Apply(programs[rank].instructions(i)),
-                                  absl::StrCat("pipeline rank ", rank, ", instruction ", i)));
+      if (const absl::Status status = ledger.Apply(programs[rank].instructions(i)); !status.ok()) {
+        return WithContext(status, absl::StrCat("pipeline rank ", rank, ", instruction ", i));
+      }
     }
-    RETURN_IF_ERROR(WithContext(ledger.CheckNothingLeft(), absl::StrCat("pipeline rank ", rank)));
+    RETURN_IF_ERROR(WithContext(ledger.CheckEnd(), absl::StrCat("pipeline rank ", rank)));
   }
   std::vector<std::vector<Operation>> operations;
   operations.reserve(mesh.size());
