@@ -76,6 +76,15 @@ Tensors HuggingFaceTensors(const spec::ParameterDeclaration& parameter,
       return as_is("model.embed_tokens");
     case spec::Role::kAttentionNorm:
       return as_is(layer + "input_layernorm");
+    // DeepSeek-V3's names.
+    case spec::Role::kMtpEmbeddingNorm:
+      return as_is(layer + "enorm");
+    case spec::Role::kMtpHiddenNorm:
+      return as_is(layer + "hnorm");
+    case spec::Role::kMtpProjection:
+      return as_is(layer + "eh_proj");
+    case spec::Role::kMtpFinalNorm:
+      return as_is(layer + "shared_head.norm");
     case spec::Role::kQueryKeyValue:
       return QueryKeyValue(attention, whole);
     case spec::Role::kQueryNorm:

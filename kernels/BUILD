@@ -30,10 +30,7 @@ cc_library(
     name = "reference",
     srcs = ["reference.cc"],
     hdrs = ["reference.h"],
-    deps = [
-        ":arithmetic",
-        ":kernels",
-    ],
+    deps = [":kernels"],
 )
 
 cc_library(

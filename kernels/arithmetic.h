@@ -45,12 +45,6 @@ inline uint16_t RoundToBf16(float x) {
   return (bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC0 : rounded;
 }
 
-// The balance loss times the number of tokens is this times the sum, over experts, of an expert's
-// count times its total probability.
-inline double BalanceFactor(double coefficient, int64_t tokens, int64_t experts, int64_t top_k) {
-  return tokens == 0 ? 0 : coefficient * experts / (static_cast<double>(top_k) * tokens);
-}
-
 }  // namespace baton::kernels
 
 #endif  // BATON_KERNELS_ARITHMETIC_H_

@@ -173,17 +173,20 @@ TEST_P(FastKernelsTest, Route) {
        {std::array<int64_t, 3>{0, 4, 2}, {1, 1, 1}, {9, 3, 3}, {40, 5, 1}, {300, 67, 8}}) {
     for (const bool renormalize : {false, true}) {
       // Whole numbers tie often, and never nearly.
-      Compare({at::randn({tokens, experts}).round(), at::randn({tokens * k}), at::randn({})},
+      Compare({at::randn({tokens, experts}).round(), at::randn({tokens * k}), at::randn({experts}),
+               at::randn({tokens})},
               [&](const Kernels& kernels, const Tensors& in) {
-                const RouterOptions options{k, renormalize, 0.3, 0.05};
-                const Routing routing = kernels.Route(in[0], options);
+                const RouterOptions options{k, renormalize};
+                const Routing routing = kernels.Route(in[0], options, {});
                 return Tensors{routing.experts,
                                routing.slot_of_choice,
                                routing.token_of_slot,
                                routing.weight_of_slot,
                                routing.counts,
-                               routing.auxiliary_loss,
-                               kernels.RouteBackward(in[1], in[2], routing, options)};
+                               routing.probability_totals,
+                               routing.log_sum_exp,
+                               kernels.RouteBackward({in[1], in[2], in[3]}, routing, options),
+                               kernels.Route(in[0].neg(), options, routing.experts).weight_of_slot};
               });
     }
   }
@@ -192,7 +195,7 @@ TEST_P(FastKernelsTest, Route) {
 TEST_P(FastKernelsTest, RouteStaysInBoundsOnNan) {
   const Tensor logits =
       at::randn({6, 5}, GetParam().device).fill_(std::numeric_limits<float>::quiet_NaN());
-  const Routing routing = GetParam().kernels->Route(logits, {.top_k = 2});
+  const Routing routing = GetParam().kernels->Route(logits, {.top_k = 2}, {});
   EXPECT_EQ(routing.counts.sum().item<int64_t>(), 12);
   EXPECT_LT(routing.experts.max().item<int64_t>(), 5);
   EXPECT_TRUE(routing.weight_of_slot.isnan().all().item<bool>());
@@ -226,12 +229,12 @@ TEST_P(FastKernelsTest, SwiGlu) {
 
 TEST_P(FastKernelsTest, CrossEntropy) {
   for (const auto& [rows, width] : kShapes) {
-    Compare({Activation({rows, width}).mul_(10),
-             at::randint(kIgnoredTarget, width, {rows}, at::kLong), at::randn({})},
+    Compare({Activation({rows, width}).mul_(10), at::randint(-3, width + 3, {rows}, at::kLong),
+             at::randn({rows})},
             [](const Kernels& kernels, const Tensors& in) {
-              const CrossEntropyResult result = kernels.CrossEntropy(in[0], in[1]);
-              kernels.CrossEntropyBackward(in[2], in[0], result.log_sum_exp, in[1]);
-              return Tensors{result.loss, result.log_sum_exp, in[0]};
+              const CrossEntropyTerms terms = kernels.CrossEntropy(in[0], in[1]);
+              kernels.CrossEntropyBackward(in[2], in[0], terms.log_sum_exp, in[1]);
+              return Tensors{terms.log_sum_exp, terms.target_logit, in[0]};
             });
   }
 }

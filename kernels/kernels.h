@@ -12,9 +12,6 @@ namespace baton::kernels {
 
 using at::Tensor;
 
-// A target that adds nothing to the loss.
-inline constexpr int64_t kIgnoredTarget = -1;
-
 // Whether a result replaces what its destination holds or is added to it.
 enum class Write { kOverwrite, kAccumulate };
 
@@ -38,22 +35,23 @@ struct Heads {
 struct RouterOptions {
   int64_t top_k = 1;
   bool renormalize = true;
-  double balance_coefficient = 0;
-  double z_coefficient = 0;
 };
 
 // Each of the tokens x top_k choices has a slot. Slots are ordered by expert, then by token.
 struct Routing {
-  Tensor probabilities;   // [tokens, experts] fp32
-  Tensor log_sum_exp;     // [tokens] fp32
-  Tensor experts;         // [tokens, top_k] int64, best first
-  Tensor slot_of_choice;  // [tokens, top_k] int64
-  Tensor token_of_slot;   // [slots] int64
-  Tensor weight_of_slot;  // [slots] fp32
-  Tensor counts;          // [experts] int64
-  // fp32 scalar: the balance loss and the z-loss times the number of tokens, so that dividing by
-  // the step's tokens weighs each microbatch by its share.
-  Tensor auxiliary_loss;
+  Tensor probabilities;       // [tokens, experts] fp32
+  Tensor log_sum_exp;         // [tokens] fp32
+  Tensor experts;             // [tokens, top_k] int64, best first
+  Tensor slot_of_choice;      // [tokens, top_k] int64
+  Tensor token_of_slot;       // [slots] int64
+  Tensor weight_of_slot;      // [slots] fp32
+  Tensor counts;              // [experts] int64
+  Tensor probability_totals;  // [experts] fp32, summed over tokens
+};
+
+// Of the Routing's members of the same names.
+struct RoutingGradients {
+  Tensor weight_of_slot, probability_totals, log_sum_exp;
 };
 
 struct SwiGluGradients {
@@ -61,9 +59,10 @@ struct SwiGluGradients {
   Tensor weights;
 };
 
-struct CrossEntropyResult {
-  Tensor loss;         // fp32 scalar, summed over rows
-  Tensor log_sum_exp;  // [rows] fp32
+// Each is [rows] fp32. A row's loss is the first minus the second.
+struct CrossEntropyTerms {
+  Tensor log_sum_exp;
+  Tensor target_logit;
 };
 
 struct AdamWOptions {
@@ -113,10 +112,12 @@ class Kernels {
                               const Tensor& query_gain_gradient,
                               const Tensor& key_gain_gradient) const = 0;
 
-  // Softmax, top-k, the sort by expert and the auxiliary losses, from fp32 [tokens, experts].
-  virtual Routing Route(const Tensor& logits, const RouterOptions& options) const = 0;
-  virtual Tensor RouteBackward(const Tensor& weight_gradient, const Tensor& loss_gradient,
-                               const Routing& routing, const RouterOptions& options) const = 0;
+  // Softmax, top-k and the sort by expert, from fp32 [tokens, experts]. If `chosen` is defined, it
+  // is an earlier result's `experts`, and takes the place of the top-k.
+  virtual Routing Route(const Tensor& logits, const RouterOptions& options,
+                        const Tensor& chosen) const = 0;
+  virtual Tensor RouteBackward(const RoutingGradients& gradients, const Routing& routing,
+                               const RouterOptions& options) const = 0;
 
   // result[i] = x[index[i]]. It permutes tokens, and is the gradient of SumRows.
   virtual Tensor GatherRows(const Tensor& x, const Tensor& index) const = 0;
@@ -131,8 +132,10 @@ class Kernels {
   virtual SwiGluGradients SwiGluBackward(const Tensor& gradient, const Tensor& gate_up,
                                          const Tensor& weights) const = 0;
 
-  virtual CrossEntropyResult CrossEntropy(const Tensor& logits, const Tensor& targets) const = 0;
+  // The logits may be part of the vocabulary. A target outside them has a logit of zero.
+  virtual CrossEntropyTerms CrossEntropy(const Tensor& logits, const Tensor& targets) const = 0;
   // Overwrites the logits with their gradient, as they are a step's largest activation.
+  // `log_sum_exp` is over the whole vocabulary, and like `loss_gradient` has one entry a row.
   virtual void CrossEntropyBackward(const Tensor& loss_gradient, const Tensor& logits,
                                     const Tensor& log_sum_exp, const Tensor& targets) const = 0;
 

@@ -13,8 +13,6 @@
 #include <cmath>
 #include <vector>
 
-#include "kernels/arithmetic.h"
-
 namespace baton::kernels {
 namespace {
 
@@ -115,14 +113,17 @@ Tensor ReferenceKernels::RopeBackward(const Heads& gradients, const Tensor& qkv,
       {query.unflatten(2, {qkv.size(2), -1}), key.unsqueeze(3), gradients.value.unsqueeze(3)}, 3);
 }
 
-Routing ReferenceKernels::Route(const Tensor& logits, const RouterOptions& options) const {
+Routing ReferenceKernels::Route(const Tensor& logits, const RouterOptions& options,
+                                const Tensor& chosen) const {
   Routing routing;
   routing.probabilities = logits.softmax(-1);
   routing.log_sum_exp = logits.logsumexp(-1);
   // Unlike topk, a stable sort gives a tie to the lower expert on every device.
-  routing.experts = routing.probabilities.argsort(/*stable=*/true, -1, /*descending=*/true)
-                        .narrow(1, 0, options.top_k)
-                        .contiguous();
+  routing.experts = chosen.defined()
+                        ? chosen
+                        : routing.probabilities.argsort(/*stable=*/true, -1, /*descending=*/true)
+                              .narrow(1, 0, options.top_k)
+                              .contiguous();
   Tensor weights = routing.probabilities.gather(1, routing.experts);
   if (options.renormalize) weights = weights / weights.sum(-1, /*keepdim=*/true);
 
@@ -138,29 +139,23 @@ Routing ReferenceKernels::Route(const Tensor& logits, const RouterOptions& optio
   routing.counts =
       choices.new_zeros({logits.size(1)}).scatter_add_(0, choices, at::ones_like(choices));
 
-  const double balance =
-      BalanceFactor(options.balance_coefficient, logits.size(0), logits.size(1), options.top_k);
-  routing.auxiliary_loss = balance * (routing.probabilities.sum(0) * routing.counts).sum() +
-                           options.z_coefficient * routing.log_sum_exp.square().sum();
+  routing.probability_totals = routing.probabilities.sum(0);
   return routing;
 }
 
-Tensor ReferenceKernels::RouteBackward(const Tensor& weight_gradient, const Tensor& loss_gradient,
-                                       const Routing& routing, const RouterOptions& options) const {
+Tensor ReferenceKernels::RouteBackward(const RoutingGradients& gradients, const Routing& routing,
+                                       const RouterOptions& options) const {
   const Tensor& p = routing.probabilities;
-  Tensor chosen_gradient = weight_gradient.take(routing.slot_of_choice);
+  Tensor chosen_gradient = gradients.weight_of_slot.take(routing.slot_of_choice);
   if (options.renormalize) {
     const Tensor chosen = p.gather(1, routing.experts);
     const Tensor total = chosen.sum(-1, /*keepdim=*/true);
     chosen_gradient =
         (chosen_gradient - (chosen_gradient * chosen).sum(-1, /*keepdim=*/true) / total) / total;
   }
-  const double balance =
-      BalanceFactor(options.balance_coefficient, p.size(0), p.size(1), options.top_k);
   const Tensor dp = at::zeros_like(p).scatter_(1, routing.experts, chosen_gradient) +
-                    loss_gradient * balance * Wide(routing.counts);
-  const Tensor dz = loss_gradient * (2 * options.z_coefficient) * routing.log_sum_exp.unsqueeze(1);
-  return p * (dp - (dp * p).sum(-1, /*keepdim=*/true) + dz);
+                    gradients.probability_totals;
+  return p * (dp - (dp * p).sum(-1, /*keepdim=*/true) + gradients.log_sum_exp.unsqueeze(1));
 }
 
 Tensor ReferenceKernels::GatherRows(const Tensor& x, const Tensor& index) const {
@@ -195,20 +190,19 @@ SwiGluGradients ReferenceKernels::SwiGluBackward(const Tensor& gradient, const T
           (gradient * activated * halves[1]).sum(1)};
 }
 
-CrossEntropyResult ReferenceKernels::CrossEntropy(const Tensor& logits,
-                                                  const Tensor& targets) const {
-  const Tensor log_sum_exp = Wide(logits).logsumexp(1);
-  const Tensor chosen = logits.gather(1, targets.clamp_min(0).unsqueeze(1)).squeeze(1);
-  return {(log_sum_exp - chosen).masked_fill_(targets == kIgnoredTarget, 0).sum(), log_sum_exp};
+CrossEntropyTerms ReferenceKernels::CrossEntropy(const Tensor& logits,
+                                                 const Tensor& targets) const {
+  const Tensor inside = targets.clamp(0, logits.size(1) - 1);
+  const Tensor target_logit = Wide(logits.gather(1, inside.unsqueeze(1)).squeeze(1));
+  return {Wide(logits).logsumexp(1), target_logit.masked_fill(inside != targets, 0)};
 }
 
 void ReferenceKernels::CrossEntropyBackward(const Tensor& loss_gradient, const Tensor& logits,
                                             const Tensor& log_sum_exp,
                                             const Tensor& targets) const {
-  const Tensor column = targets.unsqueeze(1);
-  const Tensor gradient = (logits - log_sum_exp.unsqueeze(1)).exp_();
-  gradient.scatter_add_(1, column.clamp_min(0), gradient.new_full(column.sizes(), -1));
-  logits.copy_(gradient.mul_(loss_gradient * (column != kIgnoredTarget)));
+  const Tensor is_target = at::arange(logits.size(1), targets.options()) == targets.unsqueeze(1);
+  const Tensor softmax = (logits - log_sum_exp.unsqueeze(1)).exp_();
+  logits.copy_(softmax.add_(is_target, -1).mul_(loss_gradient.unsqueeze(1)));
 }
 
 Tensor ReferenceKernels::SumOfSquares(const Tensor& x) const {

@@ -77,33 +77,29 @@ TEST(ReferenceTest, RopeGradientEqualsAutograds) {
 
 TEST(ReferenceTest, RoutesAHandWorkedCase) {
   const Tensor logits = at::tensor({0.5F, 0.3F, 0.2F, 0.1F, 0.3F, 0.6F}).view({2, 3}).log() + 2;
-  const Routing routing =
-      kReference.Route(logits, {.top_k = 2, .balance_coefficient = 0.1, .z_coefficient = 0.01});
+  const Routing routing = kReference.Route(logits, {.top_k = 2}, {});
   EXPECT_TRUE(routing.counts.equal(Longs({1, 2, 1})));
   EXPECT_TRUE(routing.token_of_slot.equal(Longs({0, 0, 1, 1})));
   EXPECT_TRUE(routing.slot_of_choice.flatten().equal(Longs({0, 1, 3, 2})));
   EXPECT_TRUE(Matches(routing.weight_of_slot, at::tensor({5 / 8.F, 3 / 8.F, 1 / 3.F, 2 / 3.F})));
-  // Balance: 0.1 * 3 / (2 * 2^2) * (0.6 + 2 * 0.6 + 0.8). z-loss: 0.01 * 2^2.
-  EXPECT_NEAR(routing.auxiliary_loss.item<float>() / 2, 0.0975 + 0.04, 1e-6);
-}
+  EXPECT_TRUE(Matches(routing.probability_totals, at::tensor({0.6F, 0.6F, 0.8F})));
+  EXPECT_TRUE(Matches(routing.log_sum_exp, at::tensor({2.F, 2.F})));
 
-TEST(ReferenceTest, BalanceLossIsTheCoefficientWhenBalancedAndZeroWithoutTokens) {
-  const RouterOptions options{.top_k = 2, .balance_coefficient = 0.01};
-  const Tensor logits = at::tensor({1.F, 1.F, 0.F, 0.F, 0.F, 0.F, 1.F, 1.F}).view({2, 4});
-  EXPECT_NEAR(kReference.Route(logits, options).auxiliary_loss.item<float>() / 2, 0.01, 1e-8);
-  EXPECT_EQ(kReference.Route(at::zeros({0, 4}), options).auxiliary_loss.item<float>(), 0);
+  const Routing forced = kReference.Route(logits, {.top_k = 2}, Longs({1, 2, 1, 2}).view({2, 2}));
+  EXPECT_TRUE(Matches(forced.weight_of_slot, at::tensor({3 / 5.F, 1 / 3.F, 2 / 5.F, 2 / 3.F})));
 }
 
 TEST(ReferenceTest, RouterGradientEqualsAutograds) {
   for (const bool renormalize : {false, true}) {
-    const RouterOptions options{3, renormalize, 0.7, 0.2};
+    const RouterOptions options{3, renormalize};
     const Tensor logits = Leaf({9, 5});
-    const Tensor upstream = at::randn({27});
-    const Tensor loss_gradient = at::tensor(0.3F).squeeze();
-    const Routing routing = kReference.Route(logits, options);
-    ((routing.weight_of_slot * upstream).sum() + routing.auxiliary_loss * loss_gradient).backward();
-    EXPECT_TRUE(Matches(kReference.RouteBackward(upstream, loss_gradient, routing, options),
-                        logits.grad()));
+    const RoutingGradients upstream{at::randn({27}), at::randn({5}), at::randn({9})};
+    const Routing routing = kReference.Route(logits, options, {});
+    (routing.weight_of_slot.dot(upstream.weight_of_slot) +
+     routing.probability_totals.dot(upstream.probability_totals) +
+     routing.log_sum_exp.dot(upstream.log_sum_exp))
+        .backward();
+    EXPECT_TRUE(Matches(kReference.RouteBackward(upstream, routing, options), logits.grad()));
   }
 }
 
@@ -120,16 +116,15 @@ TEST(ReferenceTest, SwiGluGradientEqualsAutograds) {
 
 TEST(ReferenceTest, CrossEntropyEqualsLibTorchs) {
   const Tensor logits = Leaf({4, 7});
-  const Tensor targets = Longs({6, kIgnoredTarget, 0, 3});
-  const Tensor loss_gradient = at::tensor(0.25F).squeeze();
-  const Tensor expected =
-      at::cross_entropy_loss(logits, targets, {}, at::Reduction::Sum, kIgnoredTarget);
+  const Tensor targets = Longs({6, 2, 0, 3});
+  const Tensor loss_gradient = at::randn({4});
+  const Tensor expected = at::cross_entropy_loss(logits, targets, {}, at::Reduction::None);
   expected.backward(loss_gradient);
 
   const Tensor buffer = logits.detach().clone();
-  const CrossEntropyResult result = kReference.CrossEntropy(buffer, targets);
-  kReference.CrossEntropyBackward(loss_gradient, buffer, result.log_sum_exp, targets);
-  EXPECT_TRUE(Matches(result.loss, expected));
+  const CrossEntropyTerms terms = kReference.CrossEntropy(buffer, targets);
+  kReference.CrossEntropyBackward(loss_gradient, buffer, terms.log_sum_exp, targets);
+  EXPECT_TRUE(Matches(terms.log_sum_exp - terms.target_logit, expected));
   EXPECT_TRUE(Matches(buffer, logits.grad()));
 }
 

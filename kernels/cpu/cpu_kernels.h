@@ -26,16 +26,17 @@ class CpuKernels final : public Kernels {
   Tensor RopeBackward(const Heads& gradients, const Tensor& qkv, const Rotary& rotary,
                       const Tensor& query_gain_gradient,
                       const Tensor& key_gain_gradient) const override;
-  Routing Route(const Tensor& logits, const RouterOptions& options) const override;
-  Tensor RouteBackward(const Tensor& weight_gradient, const Tensor& loss_gradient,
-                       const Routing& routing, const RouterOptions& options) const override;
+  Routing Route(const Tensor& logits, const RouterOptions& options,
+                const Tensor& chosen) const override;
+  Tensor RouteBackward(const RoutingGradients& gradients, const Routing& routing,
+                       const RouterOptions& options) const override;
   Tensor GatherRows(const Tensor& x, const Tensor& index) const override;
   Tensor SumRows(const Tensor& x, const Tensor& index, const Tensor& base) const override;
   void ScatterAddRows(const Tensor& x, const Tensor& index, const Tensor& out) const override;
   Tensor SwiGlu(const Tensor& gate_up, const Tensor& weights) const override;
   SwiGluGradients SwiGluBackward(const Tensor& gradient, const Tensor& gate_up,
                                  const Tensor& weights) const override;
-  CrossEntropyResult CrossEntropy(const Tensor& logits, const Tensor& targets) const override;
+  CrossEntropyTerms CrossEntropy(const Tensor& logits, const Tensor& targets) const override;
   void CrossEntropyBackward(const Tensor& loss_gradient, const Tensor& logits,
                             const Tensor& log_sum_exp, const Tensor& targets) const override;
   Tensor SumOfSquares(const Tensor& x) const override;

@@ -66,22 +66,23 @@ void AssignSlots(const Routing& routing, bool renormalize) {
 
 }  // namespace
 
-Routing CpuKernels::Route(const Tensor& logits, const RouterOptions& options) const {
+Routing CpuKernels::Route(const Tensor& logits, const RouterOptions& options,
+                          const Tensor& chosen) const {
   const int64_t tokens = logits.size(0);
   const int64_t experts = logits.size(1);
   const int64_t k = options.top_k;
   Routing routing{.probabilities = logits.new_empty({tokens, experts}),
                   .log_sum_exp = logits.new_empty({tokens}),
-                  .experts = logits.new_empty({tokens, k}, at::kLong),
+                  .experts = chosen.defined() ? chosen : logits.new_empty({tokens, k}, at::kLong),
                   .slot_of_choice = logits.new_empty({tokens, k}, at::kLong),
                   .token_of_slot = logits.new_empty({tokens * k}, at::kLong),
                   .weight_of_slot = logits.new_empty({tokens * k}),
                   .counts = logits.new_zeros({experts}, at::kLong),
-                  .auxiliary_loss = logits.new_empty({})};
+                  .probability_totals = logits.new_zeros({experts})};
   const float* inputs = Data<float>(logits);
   auto* probabilities = Data<float>(routing.probabilities);
   auto* log_sum_exp = Data<float>(routing.log_sum_exp);
-  auto* chosen = Data<int64_t>(routing.experts);
+  int64_t* to_choose = chosen.defined() ? nullptr : Data<int64_t>(routing.experts);
 
   const Chunks chunks(tokens, experts * k);
   std::vector<float> partial(chunks.count() * experts);
@@ -89,40 +90,26 @@ Routing CpuKernels::Route(const Tensor& logits, const RouterOptions& options) co
     for (int64_t token = begin; token < end; ++token) {
       float* p = probabilities + token * experts;
       log_sum_exp[token] = Softmax(inputs + token * experts, experts, p);
-      ChooseBest(p, experts, k, chosen + token * k);
+      if (to_choose != nullptr) ChooseBest(p, experts, k, to_choose + token * k);
       AddRows(p, 1, experts, partials + chunk * experts);
     }
   });
   AssignSlots(routing, options.renormalize);
 
-  const int64_t* counts = Data<int64_t>(routing.counts);
-  double imbalance = 0;
-  for (int64_t i = 0; i < std::ssize(partial); ++i) {
-    imbalance += static_cast<double>(partial[i]) * counts[i % experts];
-  }
-  const double squares = std::inner_product(log_sum_exp, log_sum_exp + tokens, log_sum_exp, 0.0);
-  *Data<float>(routing.auxiliary_loss) =
-      BalanceFactor(options.balance_coefficient, tokens, experts, k) * imbalance +
-      options.z_coefficient * squares;
+  AddRows(partial.data(), chunks.count(), experts, Data<float>(routing.probability_totals));
   return routing;
 }
 
-Tensor CpuKernels::RouteBackward(const Tensor& weight_gradient, const Tensor& loss_gradient,
-                                 const Routing& routing, const RouterOptions& options) const {
+Tensor CpuKernels::RouteBackward(const RoutingGradients& gradients, const Routing& routing,
+                                 const RouterOptions& options) const {
   const int64_t tokens = routing.probabilities.size(0);
   const int64_t experts = routing.probabilities.size(1);
   const int64_t k = options.top_k;
-  const float loss_scale = *Data<float>(loss_gradient);
-  const float z_scale = 2 * options.z_coefficient * loss_scale;
-  const Tensor balance_gradient =
-      routing.counts.to(at::kFloat)
-          .mul_(BalanceFactor(options.balance_coefficient, tokens, experts, k) * loss_scale);
-
   Tensor result = routing.probabilities.new_empty({tokens, experts});
-  const float* balance = Data<float>(balance_gradient);
+  const float* total_gradient = Data<float>(gradients.probability_totals);
   const float* probabilities = Data<float>(routing.probabilities);
-  const float* log_sum_exp = Data<float>(routing.log_sum_exp);
-  const float* slot_gradient = Data<float>(weight_gradient);
+  const float* log_sum_gradient = Data<float>(gradients.log_sum_exp);
+  const float* slot_gradient = Data<float>(gradients.weight_of_slot);
   const int64_t* all_chosen = Data<int64_t>(routing.experts);
   const int64_t* all_slots = Data<int64_t>(routing.slot_of_choice);
   auto* outputs = Data<float>(result);
@@ -138,10 +125,10 @@ Tensor CpuKernels::RouteBackward(const Tensor& weight_gradient, const Tensor& lo
     }
     // First the gradient of the probabilities, then in place that of the logits.
     float* out = outputs + token * experts;
-    std::copy_n(balance, experts, out);
+    std::copy_n(total_gradient, experts, out);
     for (int64_t j = 0; j < k; ++j) out[chosen[j]] += (slot_gradient[slots[j]] - mean) / total;
     const float shift =
-        z_scale * log_sum_exp[token] - Sum(experts, [=](int64_t e) { return out[e] * p[e]; });
+        log_sum_gradient[token] - Sum(experts, [=](int64_t e) { return out[e] * p[e]; });
 #pragma omp simd
     for (int64_t e = 0; e < experts; ++e) out[e] = p[e] * (out[e] + shift);
   });

@@ -15,6 +15,7 @@ cc_library(
     ],
     deps = [
         "//schedules:mesh",
+        "//schedules:sharding",
         "//tools/bazel:torch",
     ],
 )

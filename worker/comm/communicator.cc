@@ -6,14 +6,21 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "schedules/sharding.h"
 #include "worker/comm/error.h"
 
 namespace baton::comm {
 
-void Pending::Add(Pending other) { std::ranges::move(other.waits_, std::back_inserter(waits_)); }
+void Pending::Add(Pending other) {
+  std::ranges::move(other.operations_, std::back_inserter(operations_));
+}
+
+void Pending::WhenDone(const std::function<void()>& done) const {
+  for (const Operation& operation : operations_) operation.when_done(done);
+}
 
 void Pending::Wait() {
-  for (const auto& wait : std::exchange(waits_, {})) wait();
+  for (const Operation& operation : std::exchange(operations_, {})) operation.wait();
 }
 
 Communicator::Communicator(std::string_view name, std::shared_ptr<c10d::Backend> backend)
@@ -33,9 +40,15 @@ Pending Communicator::Launch(std::string_view operation, std::vector<at::Tensor>
                              const Start& start) const {
   if (!connected()) return {};
   std::string description = absl::StrCat(operation, " in the ", name_, " group");
-  auto work = Attempt(description, [&] { return start(tensors); });
-  return Pending([work = std::move(work), description = std::move(description),
-                  tensors = std::move(tensors)] { Attempt(description, [&] { work->wait(); }); });
+  const c10::intrusive_ptr<c10d::Work> work = Attempt(description, [&] { return start(tensors); });
+  return Pending(
+      {.wait = [work, description = std::move(description),
+                tensors = std::move(tensors)] { Attempt(description, [&] { work->wait(); }); },
+       .when_done =
+           [work](std::function<void()> done) {
+             work->getFuture()->addCallback(
+                 [done = std::move(done)](c10::ivalue::Future&) { done(); });
+           }});
 }
 
 Pending Communicator::AllReduce(const at::Tensor& tensor) const {
@@ -64,8 +77,39 @@ Pending Communicator::AllToAll(const at::Tensor& input, std::vector<int64_t> inp
   });
 }
 
-Groups::Groups(const schedules::Mesh& mesh, int rank, const BackendFactory& factory) {
+Pending Communicator::Exchange(const std::vector<PeerTensor>& sends,
+                               const std::vector<PeerTensor>& receives) const {
+  const auto each_message = [&](const auto& visit) {
+    for (const PeerTensor& message : receives) visit(message, /*sending=*/false);
+    for (const PeerTensor& message : sends) visit(message, /*sending=*/true);
+  };
+  const auto post = [&](const PeerTensor& message, bool sending) {
+    std::vector<at::Tensor> one = {message.tensor};
+    return sending ? backend_->send(one, message.peer, /*tag=*/0)
+                   : backend_->recv(one, message.peer, /*tag=*/0);
+  };
+  if (backend_->supportsCoalescing()) {
+    std::vector<at::Tensor> tensors;
+    each_message([&](const PeerTensor& message, bool) { tensors.push_back(message.tensor); });
+    return Launch("a transfer", std::move(tensors), [&](auto&) {
+      backend_->startCoalescing();
+      each_message(post);
+      return backend_->endCoalescing();
+    });
+  }
+  // Gloo's messages do not block each other, so it needs no grouping.
+  Pending pending;
+  each_message([&](const PeerTensor& message, bool sending) {
+    pending.Add(
+        Launch("a transfer", {message.tensor}, [&](auto&) { return post(message, sending); }));
+  });
+  return pending;
+}
+
+Groups::Groups(const v1::JobSpec& job, int rank, const BackendFactory& factory) {
+  const schedules::Mesh mesh(job.parallelism());
   for (const schedules::Group group : schedules::kAllGroups) {
+    if (!schedules::UsesGroup(job, group)) continue;
     const std::string_view name = schedules::GroupName(group);
     const std::vector<int> members = mesh.Members(group, rank);
     const int index = std::ranges::find(members, rank) - members.begin();

@@ -22,16 +22,30 @@ namespace baton::comm {
 // Operations in flight. It keeps their tensors alive, and their results are valid after Wait.
 class [[nodiscard]] Pending {
  public:
+  struct Operation {
+    std::function<void()> wait;
+    std::function<void(std::function<void()>)> when_done;
+  };
+
   Pending() = default;
-  explicit Pending(std::function<void()> wait) : waits_{std::move(wait)} {}
+  explicit Pending(Operation operation) : operations_{std::move(operation)} {}
 
   void Add(Pending other);
+
+  // Calls `done`, on any thread, as each collective finishes; on a GPU, as it is queued.
+  void WhenDone(const std::function<void()>& done) const;
 
   // On a GPU this orders the current stream, and the host goes on. Throws comm::Error.
   void Wait();
 
  private:
-  std::vector<std::function<void()>> waits_;
+  std::vector<Operation> operations_;
+};
+
+struct PeerTensor {
+  // An index in the group.
+  int peer;
+  at::Tensor tensor;
 };
 
 // One group of ranks. All members must make the same calls in the same order. Only what NCCL offers
@@ -46,7 +60,7 @@ class Communicator {
   int size() const;
   int index() const;
 
-  // This rank's part of a flat tensor whose size is a multiple of the group's.
+  // This rank's part of a tensor whose first dimension is a multiple of the group's.
   at::Tensor OwnPart(const at::Tensor& flat) const;
 
   // These three work in place, and reduce by summing.
@@ -60,6 +74,10 @@ class Communicator {
   // connected group.
   Pending AllToAll(const at::Tensor& input, std::vector<int64_t> input_rows,
                    const at::Tensor& output, std::vector<int64_t> output_rows) const;
+
+  // Issues the sends and receives as one group. Messages between two ranks pair by their order.
+  Pending Exchange(const std::vector<PeerTensor>& sends,
+                   const std::vector<PeerTensor>& receives) const;
 
  private:
   template <typename Start>
@@ -78,8 +96,8 @@ using BackendFactory = std::function<std::shared_ptr<c10d::Backend>(
 // Every group that one rank is in.
 class Groups {
  public:
-  // Blocks until the other ranks have connected too.
-  Groups(const schedules::Mesh& mesh, int rank, const BackendFactory& factory);
+  // Connects those that the job uses, and blocks until the other ranks have too.
+  Groups(const v1::JobSpec& job, int rank, const BackendFactory& factory);
 
   const Communicator& operator[](schedules::Group group) const {
     return communicators_[static_cast<int>(group)];

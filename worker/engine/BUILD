@@ -2,16 +2,22 @@ cc_library(
     name = "trainer",
     srcs = [
         "interpreter.cc",
-        "interpreter.h",
+        "step_totals.cc",
         "trainer.cc",
     ],
-    hdrs = ["trainer.h"],
+    hdrs = [
+        "interpreter.h",
+        "step_totals.h",
+        "trainer.h",
+    ],
     deps = [
+        ":device",
         "//base:status_macros",
         "//kernels",
         "//proto:job",
         "//proto:metrics",
         "//proto:program",
+        "//schedules:sharding",
         "//spec:parameters",
         "//worker/comm",
         "//worker/model",
@@ -26,6 +32,7 @@ cc_library(
     srcs = ["device.cc"],
     hdrs = ["device.h"],
     deps = [
+        ":host_memory",
         "//kernels",
         "//kernels:cpu",
         "//kernels:cuda",
@@ -82,15 +89,24 @@ cc_binary(
 cc_test(
     name = "trainer_test",
     size = "medium",
-    srcs = ["trainer_test.cc"],
+    srcs = [
+        "collectives_test.cc",
+        "experiment.cc",
+        "experiment.h",
+        "trainer_test.cc",
+    ],
     deps = [
         ":device",
         ":trainer",
         "//base:testing",
         "//checkpoint:random_weights",
+        "//kernels:cpu",
+        "//kernels:reference",
         "//kernels:testing",
         "//schedules:compile",
+        "//schedules:verifier",
         "//worker/comm:recording_backend",
+        "//worker/moe",
         "//worker/optimizer",
     ],
 )

@@ -26,21 +26,17 @@ class Batches {
   // Over all ranks.
   int64_t samples_consumed() const { return samples_consumed_; }
 
-  // The same on every rank, and 0 without a validation split. Since every rank must take part in
-  // every exchange, the last microbatches are filled with samples that have no targets.
-  int64_t ValidationMicrobatches() const;
-  absl::StatusOr<model::Samples> Validation(int64_t microbatch) const;
+  // Validation runs in batches like a step's; there are none without a validation split. Since
+  // every rank must take part in every exchange, the last is filled with samples that have no
+  // targets.
+  int64_t ValidationBatches() const;
+  absl::StatusOr<model::Samples> Validation(int64_t batch) const;
 
  private:
-  // The place, among all ranks' samples, of this rank's sample number `local`.
-  int64_t GlobalIndex(int64_t local) const;
-  std::vector<int64_t> StepOffsets() const;
-
   const data::Corpus& corpus_;
   const int64_t global_batch_size_;
-  const int64_t micro_batch_size_;
-  const int data_ranks_;
-  const int data_index_;
+  // The places of this rank's samples in a batch.
+  const std::vector<int64_t> offsets_;
   const int64_t validation_samples_;
   int64_t samples_consumed_;
   data::Prefetcher prefetcher_;

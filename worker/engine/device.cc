@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/cpu/cpu_kernels.h"
 #include "kernels/cuda/cuda_kernels.h"
+#include "worker/engine/host_memory.h"
 
 #ifdef USE_C10D_NCCL
 #include <ATen/cuda/CUDAContextLight.h>
@@ -92,6 +93,17 @@ absl::StatusOr<Device> Device::Open(const v1::JobSpec& job, int index) {
 std::shared_ptr<c10d::Backend> Device::Connect(const comm::Membership& membership) const {
   return options_.device().is_cuda() ? comm::ConnectNccl(membership, options_.device())
                                      : comm::ConnectGloo(membership);
+}
+
+int64_t Device::PeakBytes() const {
+  if (options_.device().is_cpu()) return PeakHostTensorBytes();
+  constexpr auto kAllSizes = static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE);
+  return at::accelerator::getDeviceStats(options_.device().index()).requested_bytes[kAllSizes].peak;
+}
+
+void Device::ResetPeakBytes() const {
+  if (options_.device().is_cpu()) return ResetPeakHostTensorBytes();
+  at::accelerator::resetPeakStats(options_.device().index());
 }
 
 v1::Runtime Device::Describe(int ranks) const {

@@ -28,6 +28,11 @@ class Device {
 
   std::shared_ptr<c10d::Backend> Connect(const comm::Membership& membership) const;
 
+  // The most bytes that tensors have taken on the device since the reset. On the CPU it is zero
+  // without KeepFreedMemory.
+  int64_t PeakBytes() const;
+  void ResetPeakBytes() const;
+
   v1::Runtime Describe(int ranks) const;
 
  private:

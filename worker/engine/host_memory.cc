@@ -5,22 +5,41 @@
 #include <malloc.h>
 #include <mimalloc.h>
 
+#include <atomic>
 #include <climits>
 
 namespace baton::engine {
 namespace {
 
+std::atomic<int64_t> bytes_in_use = 0;
+std::atomic<int64_t> peak_bytes = 0;
+
+// A block's size is kept before it, in a header that preserves the alignment.
+constexpr size_t kHeader = c10::gAlignment;
+
+void Free(void* memory) {
+  if (memory == nullptr) return;
+  void* block = static_cast<char*>(memory) - kHeader;
+  bytes_in_use -= *static_cast<int64_t*>(block);
+  mi_free(block);
+}
+
 // glibc's heap fragments under aligned blocks whose sizes change with the routing.
 class TensorAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
-    void* memory = bytes == 0 ? nullptr : mi_malloc_aligned(bytes, c10::gAlignment);
-    TORCH_CHECK_WITH(OutOfMemoryError, memory != nullptr || bytes == 0,
-                     "out of memory: cannot allocate ", bytes, " bytes on the host");
-    return {memory, memory, raw_deleter(), c10::Device(c10::kCPU)};
+    void* block = mi_malloc_aligned(kHeader + bytes, c10::gAlignment);
+    TORCH_CHECK_WITH(OutOfMemoryError, block != nullptr, "out of memory: cannot allocate ", bytes,
+                     " bytes on the host");
+    const int64_t in_use = bytes_in_use += *static_cast<int64_t*>(block) = bytes;
+    for (int64_t peak = peak_bytes;
+         peak < in_use && !peak_bytes.compare_exchange_weak(peak, in_use);) {
+    }
+    void* memory = static_cast<char*>(block) + kHeader;
+    return {memory, memory, Free, c10::Device(c10::kCPU)};
   }
 
-  c10::DeleterFnPtr raw_deleter() const override { return mi_free; }
+  c10::DeleterFnPtr raw_deleter() const override { return Free; }
 
   void copy_data(void* to, const void* from, size_t bytes) const override {
     default_copy_data(to, from, bytes);
@@ -28,6 +47,10 @@ class TensorAllocator final : public c10::Allocator {
 };
 
 }  // namespace
+
+int64_t PeakHostTensorBytes() { return peak_bytes; }
+
+void ResetPeakHostTensorBytes() { peak_bytes = bytes_in_use.load(); }
 
 void KeepFreedMemory() {
   mi_option_set(mi_option_purge_delay, -1);

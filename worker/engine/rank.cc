@@ -1,11 +1,15 @@
 #include "worker/engine/rank.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
 #include <numeric>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "spec/learning_rate.h"
 
@@ -30,7 +34,8 @@ absl::Status Rank::Start() {
   ASSIGN_OR_RETURN(corpus_,
                    data::Corpus::Open(job().data(), job().seed(), job().model().vocab_size()));
   Connect();
-  trainer_.emplace(job(), assignment_.program(), device_->options(), device_->kernels(), *groups_);
+  trainer_.emplace(job(), Trainer::Programs{assignment_.program(), assignment_.evaluation()},
+                   *device_, *groups_);
   checkpoints_.emplace(assignment_, *corpus_, *rendezvous_);
   ASSIGN_OR_RETURN(progress_, checkpoints_->Load(trainer_->optimizer()));
   batches_.emplace(*corpus_, job(), (*groups_)[schedules::Group::kData].index(),
@@ -51,7 +56,7 @@ void Rank::Connect() {
     rendezvous_ = comm::Rendezvous::Join(address.host(), address.port(), run, assignment_.rank(),
                                          mesh_.size());
   }
-  groups_.emplace(mesh_, assignment_.rank(),
+  groups_.emplace(job(), assignment_.rank(),
                   [&](schedules::Group, const std::string& key, int index, int size) {
                     return size == 1 ? nullptr
                                      : device_->Connect({rendezvous_->Section(key), index, size,
@@ -62,7 +67,7 @@ void Rank::Connect() {
 absl::Status Rank::AnnounceStart() {
   auto& history = *progress_.history.mutable_steps();
   // A job that was stopped, and then shortened to end there, still owes its last evaluation.
-  if (progress_.step == job().training().steps() && batches_->ValidationMicrobatches() > 0) {
+  if (progress_.step == job().training().steps() && batches_->ValidationBatches() > 0) {
     ASSIGN_OR_RETURN(const double loss, Evaluate());
     if (!history.empty()) history.rbegin()->set_validation_loss(loss);
   }
@@ -101,11 +106,14 @@ absl::StatusOr<bool> Rank::Step() {
   const int64_t step = progress_.step + 1;
   timer_.Enter(Phase::kData);
   ASSIGN_OR_RETURN(const model::Samples batch, batches_->NextStep());
+  const bool tracing = step == job().trace().step();
+  nn::Trace trace = tracing ? nn::Trace(assignment_.rank()) : nn::Trace();
   auto [metrics, stop] =
       trainer_->Step(batch, spec::LearningRate(job().optimizer(), step, training.steps()),
-                     WorkerLink::StopRequested, timer_);
+                     WorkerLink::StopRequested, timer_, trace);
+  if (tracing) WriteTrace(trace);
   if ((step == training.steps() || Due(step, training.eval_interval())) &&
-      batches_->ValidationMicrobatches() > 0) {
+      batches_->ValidationBatches() > 0) {
     ASSIGN_OR_RETURN(const double loss, Evaluate());
     metrics.set_validation_loss(loss);
   }
@@ -145,8 +153,8 @@ absl::StatusOr<bool> Rank::Step() {
 
 absl::StatusOr<double> Rank::Evaluate() {
   timer_.Enter(Phase::kEvaluation);
-  return trainer_->Evaluate(batches_->ValidationMicrobatches(),
-                            [&](int64_t microbatch) { return batches_->Validation(microbatch); });
+  return trainer_->Evaluate(batches_->ValidationBatches(),
+                            [&](int64_t batch) { return batches_->Validation(batch); });
 }
 
 absl::Status Rank::Save() {
@@ -160,6 +168,17 @@ absl::Status Rank::Save() {
     Notify(absl::StrCat("old checkpoints were not removed: ", pruned.message()));
   }
   return absl::OkStatus();
+}
+
+void Rank::WriteTrace(const nn::Trace& trace) {
+  const std::vector<std::string> events = rendezvous_->Gather(trace.Events());
+  if (assignment_.rank() != 0) return;
+  const std::string& path = job().trace().file();
+  std::ofstream file(path);
+  file << "{\"traceEvents\":[\n" << absl::StrJoin(events, ",\n") << "\n]}\n" << std::flush;
+  Notify(
+      file ? absl::StrCat("the trace of step ", job().trace().step(), " is in ", path)
+           : absl::StrCat("the trace could not be written to ", path, ": ", std::strerror(errno)));
 }
 
 void Rank::Report(const v1::EngineEvent& event) {

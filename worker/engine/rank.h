@@ -40,6 +40,8 @@ class Rank {
   absl::StatusOr<bool> Step();
   absl::StatusOr<double> Evaluate();
   absl::Status Save();
+  // A failure to write it is only a notice.
+  void WriteTrace(const nn::Trace& trace);
   // Only rank 0 reports.
   void Report(const v1::EngineEvent& event);
   void Notify(const std::string& text);

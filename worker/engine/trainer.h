@@ -8,8 +8,10 @@
 #include "baton/v1/job.pb.h"
 #include "baton/v1/metrics.pb.h"
 #include "baton/v1/program.pb.h"
-#include "kernels/kernels.h"
 #include "worker/comm/communicator.h"
+#include "worker/engine/device.h"
+#include "worker/engine/interpreter.h"
+#include "worker/engine/step_totals.h"
 #include "worker/model/gpt.h"
 #include "worker/nn/parameter.h"
 #include "worker/nn/phase_timer.h"
@@ -21,12 +23,15 @@ namespace baton::engine {
 // calls in the same order, and get the same results.
 class Trainer {
  public:
-  // `kernels` and `groups` must outlive the trainer. Load weights into optimizer() before a step.
-  Trainer(const v1::JobSpec& job, v1::Program program, const at::TensorOptions& options,
-          const kernels::Kernels& kernels, const comm::Groups& groups);
+  struct Programs {
+    v1::Program training;
+    v1::Program evaluation;
+  };
+  // `device` and `groups` must outlive the trainer. Load weights into optimizer() before a step.
+  Trainer(v1::JobSpec job, Programs programs, const Device& device, const comm::Groups& groups);
 
   struct Outcome {
-    // The losses, the norm, the learning rate, `skipped` and the experts' load.
+    // Without the step's number and its times.
     v1::StepMetrics metrics;
     // Some rank wants to stop.
     bool stop = false;
@@ -34,26 +39,27 @@ class Trainer {
   // `batch` is this rank's microbatches, one after another, on the host. A step whose gradient is
   // not finite changes nothing. `wants_stop` is asked as late as possible.
   Outcome Step(const model::Samples& batch, double learning_rate,
-               const std::function<bool()>& wants_stop, nn::PhaseTimer& timer);
+               const std::function<bool()>& wants_stop, nn::PhaseTimer& timer, nn::Trace& trace);
 
-  // The mean loss over the targets of `count` microbatches a rank, which `read` gives on the host.
+  // The mean loss over the targets of `count` batches like a step's, which `read` gives.
   absl::StatusOr<double> Evaluate(
       int64_t count, const std::function<absl::StatusOr<model::Samples>(int64_t)>& read);
 
   optimizer::ShardedAdamW& optimizer() { return optimizer_; }
 
  private:
-  class Totals;
-
-  model::Samples ToDevice(const model::Samples& samples) const;
+  // Returns what StepTotals::counts holds, for this rank's batch, and adds it to the totals once.
+  nn::Tensor Count(const model::Samples& batch, const StepTotals& totals) const;
+  Machine Prepare(const model::Samples& batch, const StepTotals& totals, nn::PhaseTimer& timer,
+                  nn::Trace& trace);
 
   const v1::JobSpec job_;
-  const v1::Program program_;
-  const at::Device device_;
-  const kernels::Kernels& kernels_;
+  const Programs programs_;
+  const Device& device_;
   const comm::Groups& groups_;
   nn::ParameterStore parameters_;
   model::Gpt model_;
+  optimizer::Zero zero_;
   optimizer::ShardedAdamW optimizer_;
 };
 

@@ -12,6 +12,8 @@ cc_library(
     deps = [
         "//kernels",
         "//proto:job",
+        "//schedules:sharding",
+        "//spec:parameters",
         "//worker/comm",
         "//worker/moe",
         "//worker/nn",

@@ -7,6 +7,7 @@
 
 namespace baton::model {
 
+using nn::Operations;
 using nn::Tensor;
 using spec::Role;
 
@@ -18,8 +19,10 @@ kernels::Rotary MakeRotary(const v1::Model& model, int64_t sequence_length, at::
   return {angles.cos().to(device), angles.sin().to(device), {}, {}, model.norm_epsilon()};
 }
 
-Attention::Attention(int layer, nn::ParameterStore& parameters, kernels::Rotary rotary)
+Attention::Attention(int layer, nn::ParameterStore& parameters, kernels::Rotary rotary,
+                     const comm::Communicator& tensor_group)
     : rotary_(std::move(rotary)),
+      tensor_group_(tensor_group),
       norm_(*parameters.Find(Role::kAttentionNorm, layer)),
       qkv_(*parameters.Find(Role::kQueryKeyValue, layer)),
       query_norm_(parameters.Find(Role::kQueryNorm, layer)),
@@ -31,11 +34,12 @@ Tensor Attention::operator()(nn::Operations& operations, const Tensor& x) const 
   const at::IntArrayRef shape = qkv_.weight.sizes();
   const auto [normalized, residual] = operations.RmsNorm(x, norm_, rotary_.epsilon);
   // [batch, sequence, kv_heads, queries_per_kv_head + 2, head_dim]
-  const Tensor qkv =
-      operations.Linear(normalized, qkv_).view({-1, sequence, shape[0], shape[1], shape[2]});
+  const Tensor qkv = operations.Linear(Operations::AllGather(normalized, tensor_group_), qkv_)
+                         .view({-1, sequence, shape[0], shape[1], shape[2]});
   const Tensor attended =
-      nn::Operations::CausalAttention(operations.Rope(qkv, rotary_, query_norm_, key_norm_));
-  return residual.add(operations.Linear(attended, output_));
+      Operations::CausalAttention(operations.Rope(qkv, rotary_, query_norm_, key_norm_));
+  return residual.add(
+      Operations::ReduceScatter(operations.Linear(attended, output_), tensor_group_));
 }
 
 }  // namespace baton::model

@@ -16,13 +16,16 @@ kernels::Rotary MakeRotary(const v1::Model& model, int64_t sequence_length, at::
 // x + attention(norm(x)): causal, with grouped queries, RoPE and optional QK-norm.
 class Attention {
  public:
-  Attention(int layer, nn::ParameterStore& parameters, kernels::Rotary rotary);
+  Attention(int layer, nn::ParameterStore& parameters, kernels::Rotary rotary,
+            const comm::Communicator& tensor_group);
 
-  // [batch * sequence, hidden] to the same.
+  // [tokens, hidden] to the same. A tensor rank is given its share of the microbatch's tokens, and
+  // runs its share of the heads on all of them.
   nn::Tensor operator()(nn::Operations& operations, const nn::Tensor& x) const;
 
  private:
   kernels::Rotary rotary_;
+  const comm::Communicator& tensor_group_;
   nn::Parameter& norm_;
   nn::Parameter& qkv_;
   nn::Parameter* query_norm_;

@@ -4,9 +4,16 @@ cc_library(
         "dispatch.cc",
         "dispatch.h",
         "moe_layer.cc",
+        "router_loss.cc",
     ],
-    hdrs = ["moe_layer.h"],
-    visibility = ["//worker/model:__pkg__"],
+    hdrs = [
+        "moe_layer.h",
+        "router_loss.h",
+    ],
+    visibility = [
+        "//worker/engine:__pkg__",
+        "//worker/model:__pkg__",
+    ],
     deps = [
         "//kernels",
         "//proto:job",

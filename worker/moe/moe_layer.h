@@ -26,21 +26,27 @@ class MoeLayer {
   // What comes before the router in its segment.
   using Prelude = std::function<nn::Tensor(nn::Operations&, const nn::Tensor&)>;
 
-  MoeLayer(const v1::Model& model, int layer, nn::ParameterStore& parameters,
-           const comm::Communicator& expert_group);
+  MoeLayer(const v1::JobSpec& job, int layer, nn::ParameterStore& parameters,
+           const comm::Groups& groups);
 
   // Appends segments that take [tokens, hidden] from the stack and leave the same shape:
   // prelude and routing, dispatch, experts, return, combine.
-  void AppendTo(nn::Chain& chain, Prelude prelude, RouterAccount account) const;
+  void AppendTo(nn::Chain& chain, const Prelude& prelude, const RouterAccount& account) const;
 
  private:
   struct Choices;
+
+  void AppendSegments(nn::Chain& chain, const Prelude& prelude, const RouterAccount& account) const;
+  nn::Chain::Result Route(nn::Operations& operations, const nn::Tensor& input,
+                          const RouterAccount& account, Choices& choices) const;
 
   nn::Tensor RunExperts(nn::Operations& operations, const Choices& choices, nn::Tensor rows,
                         nn::Tensor weights) const;
 
   const comm::Communicator& expert_group_;
-  kernels::RouterOptions options_;
+  const comm::Communicator& tensor_group_;
+  v1::Moe settings_;
+  v1::Recompute recompute_;
   double epsilon_;
   nn::Parameter& norm_;
   nn::Parameter& router_;

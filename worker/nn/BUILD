@@ -12,6 +12,7 @@ cc_library(
     deps = [
         "//checkpoint:box",
         "//kernels",
+        "//schedules:sharding",
         "//spec:parameters",
         "//worker/comm",
     ],
@@ -23,6 +24,7 @@ cc_library(
         "autograd.cc",
         "chain.cc",
         "operations.cc",
+        "trace.cc",
     ],
     hdrs = [
         "autograd.h",
@@ -30,6 +32,7 @@ cc_library(
         "host_copy.h",
         "operations.h",
         "phase_timer.h",
+        "trace.h",
     ],
     deps = [
         ":parameter",

@@ -1,6 +1,7 @@
 #include "worker/nn/operations.h"
 
 #include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/stack.h>
 
 #include <utility>
 
@@ -10,13 +11,26 @@ namespace {
 // What kernels take: contiguous, and unseen by autograd.
 Tensor Plain(const Tensor& x) { return x.defined() ? x.variable_data().contiguous() : x; }
 
+Tensor Gather(const Tensor& rows, const comm::Communicator& group) {
+  Tensor all = rows.new_empty({rows.size(0) * group.size(), rows.size(1)});
+  group.OwnPart(all).copy_(rows);
+  group.AllGather(all).Wait();
+  return all;
+}
+
+Tensor Scatter(const Tensor& all, const comm::Communicator& group) {
+  group.ReduceScatter(all).Wait();
+  // A view would keep the other ranks' rows alive.
+  return group.OwnPart(all).clone();
+}
+
 }  // namespace
 
-void Operations::WeightGradient(std::function<void()> compute) {
+void Operations::WithWeightGradients(std::function<void()> action) {
   if (defer_) {
-    deferred_.push_back(std::move(compute));
+    deferred_.push_back(std::move(action));
   } else {
-    compute();
+    action();
   }
 }
 
@@ -34,7 +48,7 @@ Tensor Operations::Linear(const Tensor& x, Parameter& weight) {
     const Tensor gradient = Plain(gradients[0]);
     const Tensor result = matrix.new_empty(input.sizes());
     kernels_.Multiply(gradient, matrix, result, kernels::Write::kOverwrite);
-    WeightGradient([=, this, &weight] {
+    WithWeightGradients([=, this, &weight] {
       kernels_.Multiply(gradient.t(), input.type_as(matrix), weight.gradient.flatten(0, -2),
                         weight.NextWrite());
     });
@@ -51,7 +65,7 @@ Tensor Operations::GroupedLinear(const Tensor& x, Parameter& weight,
   return Differentiable({x}, {output}, [=, this, &weight](const Tensors& gradients) {
     const Tensor gradient = Plain(gradients[0]);
     Tensors result = {kernels_.MultiplyGroups(gradient, matrices, rows)};
-    WeightGradient([=, this, &weight] {
+    WithWeightGradients([=, this, &weight] {
       kernels_.ReduceGroups(gradient, input, rows, weight.gradient.flatten(1, -2),
                             weight.NextWrite());
     });
@@ -60,10 +74,29 @@ Tensor Operations::GroupedLinear(const Tensor& x, Parameter& weight,
 }
 
 Tensor Operations::Embed(const Tensor& tokens, Parameter& table) {
-  const Tensor output = kernels_.GatherRows(table.weight, tokens);
-  return Differentiable({}, {output}, [=, this, &table](const Tensors& gradients) {
-    kernels_.ScatterAddRows(Plain(gradients[0]), tokens, table.GradientToAddTo());
-    return Tensors{};
+  const int64_t rows = table.weight.size(0);
+  const Tensor wanted = tokens.sub(table.box.offsets[0]);
+  const Tensor index = wanted.clamp(0, rows - 1);
+  const Tensor output = Differentiable(
+      {}, {kernels_.GatherRows(table.weight, index)}, [=, this, &table](const Tensors& gradients) {
+        kernels_.ScatterAddRows(Plain(gradients[0]), index, table.GradientToAddTo());
+        return Tensors{};
+      })[0];
+  return rows == table.declaration.shape[0] ? output
+                                            : output.masked_fill(wanted.ne(index).unsqueeze(1), 0);
+}
+
+Tensor Operations::AllGather(const Tensor& x, const comm::Communicator& group) {
+  if (!group.connected()) return x;
+  return Differentiable({x}, {Gather(Plain(x), group)}, [&group](const Tensors& gradients) {
+    return Tensors{Scatter(Plain(gradients[0]), group)};
+  })[0];
+}
+
+Tensor Operations::ReduceScatter(const Tensor& x, const comm::Communicator& group) {
+  if (!group.connected()) return x;
+  return Differentiable({x}, {Scatter(Plain(x), group)}, [&group](const Tensors& gradients) {
+    return Tensors{Gather(Plain(gradients[0]), group)};
   })[0];
 }
 
@@ -108,15 +141,24 @@ Tensor Operations::CausalAttention(const kernels::Heads& heads) {
       .flatten(0, 1);
 }
 
-kernels::Routing Operations::Route(const Tensor& logits, const kernels::RouterOptions& options) {
-  kernels::Routing routing = kernels_.Route(Plain(logits), options);
+kernels::Routing Operations::Route(const Tensor& logits, const kernels::RouterOptions& options,
+                                   const Tensor& chosen) {
+  kernels::Routing routing = kernels_.Route(Plain(logits), options, chosen);
   const Tensors outputs = Differentiable(
-      {logits}, {routing.weight_of_slot, routing.auxiliary_loss},
+      {logits}, {routing.weight_of_slot, routing.probability_totals, routing.log_sum_exp},
       [=, this](const Tensors& gradients) {
-        return Tensors{kernels_.RouteBackward(Plain(gradients[0]), gradients[1], routing, options)};
+        // A loss term that is switched off leaves its input without a gradient.
+        const auto or_zeros = [](const Tensor& gradient, const Tensor& output) {
+          return gradient.defined() ? Plain(gradient) : output.new_zeros(output.sizes());
+        };
+        return Tensors{kernels_.RouteBackward(
+            {Plain(gradients[0]), or_zeros(gradients[1], routing.probability_totals),
+             or_zeros(gradients[2], routing.log_sum_exp)},
+            routing, options)};
       });
   routing.weight_of_slot = outputs[0];
-  routing.auxiliary_loss = outputs[1];
+  routing.probability_totals = outputs[1];
+  routing.log_sum_exp = outputs[2];
   return routing;
 }
 
@@ -146,11 +188,21 @@ Tensor Operations::SwiGlu(const Tensor& gate_up, const Tensor& weights) {
   })[0];
 }
 
-Tensor Operations::CrossEntropy(const Tensor& logits, const Tensor& targets) {
+Tensor Operations::CrossEntropy(const Tensor& logits, const Tensor& targets, int64_t first_token,
+                                const comm::Communicator& group) {
   const Tensor buffer = Plain(logits);
-  const auto [loss, log_sum_exp] = kernels_.CrossEntropy(buffer, targets);
+  const Tensor labels = targets.sub(first_token);
+  auto [log_sum_exp, target_logit] = kernels_.CrossEntropy(buffer, labels);
+  if (group.connected()) {
+    const Tensor terms =
+        Gather(at::stack({log_sum_exp, target_logit}), group).view({group.size(), 2, -1});
+    log_sum_exp = terms.select(1, 0).logsumexp(0);
+    target_logit = terms.select(1, 1).sum(0);
+  }
+  const Tensor counted = targets.ne(kIgnoredTarget);
+  const Tensor loss = log_sum_exp.sub(target_logit).where(counted, 0).sum();
   return Differentiable({logits}, {loss}, [=, this](const Tensors& gradients) {
-    kernels_.CrossEntropyBackward(gradients[0], buffer, log_sum_exp, targets);
+    kernels_.CrossEntropyBackward(counted.mul(gradients[0]), buffer, log_sum_exp, labels);
     return Tensors{buffer};
   })[0];
 }

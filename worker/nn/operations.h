@@ -5,10 +5,14 @@
 #include <vector>
 
 #include "kernels/kernels.h"
+#include "worker/comm/communicator.h"
 #include "worker/nn/autograd.h"
 #include "worker/nn/parameter.h"
 
 namespace baton::nn {
+
+// A target that adds nothing to the loss.
+inline constexpr int64_t kIgnoredTarget = -1;
 
 // The differentiable operations of one microbatch. It must outlive their backward.
 class Operations {
@@ -26,8 +30,16 @@ class Operations {
   // Makes the backward of those two keep their weight gradients for ComputeWeightGradients.
   void DeferWeightGradients() { defer_ = true; }
   void ComputeWeightGradients();
+  // Calls `action` now, or in its turn among the deferred weight gradients.
+  void WithWeightGradients(std::function<void()> action);
 
+  // Gives zeros for tokens outside this rank's part of the table.
   Tensor Embed(const Tensor& tokens, Parameter& table);
+
+  // Joins the rows of the group's ranks.
+  static Tensor AllGather(const Tensor& x, const comm::Communicator& group);
+  // Sums over the group, and keeps this rank's rows. It overwrites x.
+  static Tensor ReduceScatter(const Tensor& x, const comm::Communicator& group);
 
   struct Branch {
     Tensor normalized;
@@ -42,8 +54,9 @@ class Operations {
   // Returns [batch * sequence, heads * head_dim].
   static Tensor CausalAttention(const kernels::Heads& heads);
 
-  // Only weight_of_slot and auxiliary_loss are differentiable.
-  kernels::Routing Route(const Tensor& logits, const kernels::RouterOptions& options);
+  // The members that RoutingGradients names are differentiable.
+  kernels::Routing Route(const Tensor& logits, const kernels::RouterOptions& options,
+                         const Tensor& chosen);
 
   // x[source]. Row i of x goes to the rows in destinations[i], of shape [rows of x, copies].
   Tensor Permute(const Tensor& x, const Tensor& source, const Tensor& destinations);
@@ -53,12 +66,12 @@ class Operations {
 
   Tensor SwiGlu(const Tensor& gate_up, const Tensor& weights);
 
-  // The sum over rows. Its backward overwrites the logits.
-  Tensor CrossEntropy(const Tensor& logits, const Tensor& targets);
+  // The sum over rows, the same on all of `group`, whose ranks each have the logits of the tokens
+  // from their `first_token` on. Its backward overwrites the logits.
+  Tensor CrossEntropy(const Tensor& logits, const Tensor& targets, int64_t first_token,
+                      const comm::Communicator& group);
 
  private:
-  void WeightGradient(std::function<void()> compute);
-
   const kernels::Kernels& kernels_;
   bool defer_ = false;
   std::vector<std::function<void()>> deferred_;

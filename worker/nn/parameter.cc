@@ -3,71 +3,62 @@
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace baton::nn {
 namespace {
 
-using schedules::Group;
-
-// Keeps each parameter and each rank's part on a boundary that any kernel accepts.
-constexpr int64_t kAlignment = 64;
-// Large enough to fill a network, and small enough to bound a collective's temporaries.
-constexpr int64_t kBucketElements = int64_t{1} << 24;
-
-int64_t RoundUp(int64_t value, int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
-
-int64_t Used(const Bucket& bucket) {
-  if (bucket.parameters.empty()) return 0;
-  const Parameter& last = *bucket.parameters.back();
-  return RoundUp(last.offset + last.box.elements(), kAlignment);
-}
-
-checkpoint::Box LocalBox(const spec::ParameterDeclaration& declaration,
-                         const comm::Communicator& experts) {
-  checkpoint::Box box = checkpoint::Box::Whole(declaration.shape);
-  if (const int dimension = declaration.expert_dimension; dimension != spec::kNotSharded) {
-    box.shape[dimension] /= experts.size();
-    box.offsets[dimension] = box.shape[dimension] * experts.index();
-  }
-  return box;
+// Returns the lasting part, and releases the whole if that is transient.
+at::Tensor HeldPart(const at::Tensor& whole, schedules::Range held, bool transient) {
+  at::Tensor part = whole.slice(0, held.begin, held.end);
+  if (!transient) return part;
+  part = part.clone();
+  Release(whole);
+  return part;
 }
 
 }  // namespace
 
-ParameterStore::ParameterStore(std::vector<spec::ParameterDeclaration> declarations,
-                               const comm::Groups& groups, const at::TensorOptions& options) {
-  for (spec::ParameterDeclaration& declaration : declarations) {
-    const bool is_expert = declaration.expert_dimension != spec::kNotSharded;
-    const comm::Communicator* replicas = &groups[is_expert ? Group::kExpertData : Group::kData];
-    const at::ScalarType dtype =
-        declaration.always_fp32 ? at::kFloat : options.dtype().toScalarType();
-    const auto open = std::ranges::find_if(buckets_, [&](const Bucket& bucket) {
-      return bucket.replicas == replicas && bucket.dtype == dtype && Used(bucket) < kBucketElements;
-    });
-    Bucket& bucket =
-        open != buckets_.end() ? *open : buckets_.emplace_back(Bucket{replicas, dtype, {}, {}, {}});
+void Materialize(const at::Tensor& tensor) {
+  const c10::Storage& storage = tensor.storage();
+  storage.set_data_ptr_noswap(storage.allocator()->allocate(storage.nbytes()));
+}
 
-    Parameter& parameter = parameters_.emplace_back();
-    parameter.box = LocalBox(declaration, groups[Group::kExpert]);
-    parameter.declaration = std::move(declaration);
-    parameter.offset = Used(bucket);
-    bucket.parameters.push_back(&parameter);
-  }
+void Release(const at::Tensor& tensor) {
+  tensor.storage().set_data_ptr_noswap(c10::DataPtr(nullptr, tensor.device()));
+}
 
-  for (Bucket& bucket : buckets_) {
-    const int64_t size = RoundUp(Used(bucket), kAlignment * bucket.replicas->size());
-    bucket.weights = at::zeros({size}, options.dtype(bucket.dtype));
-    bucket.gradients = at::zeros({size}, options.dtype(at::kFloat));
-    for (Parameter* parameter : bucket.parameters) {
+ParameterStore::ParameterStore(const v1::JobSpec& job, const comm::Groups& groups,
+                               const at::TensorOptions& options) {
+  const int rank = groups[schedules::Group::kWorld].index();
+  for (schedules::Bucket& plan : schedules::BucketsOf(job, rank)) {
+    Bucket& bucket = buckets_.emplace_back();
+    bucket.group = plan.replicas;
+    bucket.replicas = &groups[plan.replicas];
+    bucket.blocks = std::move(plan.blocks);
+    bucket.weights = at::zeros({plan.elements}, plan.fp32 ? options.dtype(at::kFloat) : options);
+    bucket.gradients = at::zeros({plan.elements}, options.dtype(at::kFloat));
+    for (schedules::Shard& shard : plan.shards) {
       const auto view = [&](const at::Tensor& flat) {
-        return flat.narrow(0, parameter->offset, parameter->box.elements())
-            .view(parameter->box.shape);
+        return flat.narrow(0, shard.position, shard.elements).view(shard.shape);
       };
-      parameter->weight = view(bucket.weights);
-      parameter->gradient = view(bucket.gradients);
+      bucket.parameters.push_back(&parameters_.emplace_back(Parameter{std::move(shard.declaration),
+                                                                      {shard.offsets, shard.shape},
+                                                                      shard.position,
+                                                                      view(bucket.weights),
+                                                                      view(bucket.gradients)}));
     }
+
+    // Without replicas there is nobody to share with.
+    const int zero_stage = bucket.replicas->connected() ? job.parallelism().zero_stage() : 0;
+    const int64_t part = plan.elements / bucket.replicas->size();
+    const int index = bucket.replicas->index();
+    bucket.held = zero_stage == 0 ? schedules::Range{0, plan.elements}
+                                  : schedules::Range{index * part, (index + 1) * part};
+    bucket.transient_gradients = zero_stage >= 2;
+    bucket.transient_weights = zero_stage >= 3;
+    bucket.held_weights = HeldPart(bucket.weights, bucket.held, bucket.transient_weights);
+    bucket.held_gradient = HeldPart(bucket.gradients, bucket.held, bucket.transient_gradients);
   }
 }
 

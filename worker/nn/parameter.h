@@ -10,6 +10,7 @@
 
 #include "checkpoint/box.h"
 #include "kernels/kernels.h"
+#include "schedules/sharding.h"
 #include "spec/parameters.h"
 #include "worker/comm/communicator.h"
 
@@ -25,7 +26,7 @@ struct Parameter {
   // Views of the bucket, with the box's shape. The gradient is fp32.
   at::Tensor weight;
   at::Tensor gradient;
-  // The gradient is still the last step's. The first product then overwrites it, which saves
+  // The gradient is one that has been reduced. The first product then overwrites it, which saves
   // clearing it and reading the zeros.
   bool stale = true;
 
@@ -38,29 +39,42 @@ struct Parameter {
     return gradient;
   }
 
-  // Leaves the step's gradient in place, as zeros if nothing wrote one.
-  void EndStep() {
+  // Leaves the gradient in place for its reduction, as zeros if nothing wrote one.
+  void Seal() {
     if (std::exchange(stale, true)) gradient.zero_();
   }
 };
 
-// Parameters of one dtype, copied over one group, in flat buffers that divide evenly among it.
+// The buffers of a schedules::Bucket.
 struct Bucket {
+  schedules::Group group;
   const comm::Communicator* replicas;
-  at::ScalarType dtype;
+  std::vector<int> blocks;
   std::vector<Parameter*> parameters;
+  // Flat and whole. A transient one has memory only between Materialize and Release.
   at::Tensor weights;
   at::Tensor gradients;
+  bool transient_weights = false;
+  bool transient_gradients = false;
+  // The elements that this rank updates, and their lasting weights and reduced gradient.
+  schedules::Range held;
+  at::Tensor held_weights;
+  at::Tensor held_gradient;
 };
 
-// Allocates this rank's part of every parameter, and nothing more. The weights start as zeros.
+// These give and take a tensor's memory, while its views stay valid. New memory is not cleared.
+void Materialize(const at::Tensor& tensor);
+void Release(const at::Tensor& tensor);
+
+// Allocates what schedules::BucketsOf gives this rank, less what the ZeRO stage spares it. The
+// weights start as zeros.
 class ParameterStore {
  public:
   // `options` gives the device and the job's dtype. `groups` must outlive the store.
-  ParameterStore(std::vector<spec::ParameterDeclaration> declarations, const comm::Groups& groups,
+  ParameterStore(const v1::JobSpec& job, const comm::Groups& groups,
                  const at::TensorOptions& options);
 
-  // Null if the model has no such parameter.
+  // Null if this rank has no such parameter.
   Parameter* Find(spec::Role role, int layer = spec::kNoLayer);
 
   const std::vector<Bucket>& buckets() const { return buckets_; }

@@ -13,6 +13,7 @@ enum class Phase {
   kForward,
   kBackward,
   kAllToAll,
+  kPipelineWait,
   kGradientReduction,
   kOptimizer,
   kEvaluation,
@@ -20,8 +21,8 @@ enum class Phase {
 };
 
 // These are label values of a metric, so they never change.
-inline constexpr std::array<std::string_view, 8> kPhaseNames = {
-    "data",      "forward",    "backward",  "all_to_all", "gradient_reduction",
+inline constexpr std::array<std::string_view, 9> kPhaseNames = {
+    "data",      "forward",    "backward",  "all_to_all", "pipeline_wait", "gradient_reduction",
     "optimizer", "evaluation", "checkpoint"};
 
 // Divides one thread's wall time among the phases, without gaps.

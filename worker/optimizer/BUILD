@@ -3,10 +3,12 @@ cc_library(
     srcs = [
         "sharded_adamw.cc",
         "state_io.cc",
+        "zero.cc",
     ],
     hdrs = [
         "sharded_adamw.h",
         "state_io.h",
+        "zero.h",
     ],
     visibility = ["//worker/engine:__pkg__"],
     deps = [
@@ -17,6 +19,7 @@ cc_library(
         "//kernels",
         "//proto:job",
         "//worker/comm",
+        "//worker/nn",
         "//worker/nn:parameter",
     ],
 )

@@ -6,8 +6,8 @@
 
 #include "baton/v1/job.pb.h"
 #include "kernels/kernels.h"
-#include "worker/comm/communicator.h"
 #include "worker/nn/parameter.h"
+#include "worker/optimizer/zero.h"
 
 namespace baton::optimizer {
 
@@ -21,20 +21,23 @@ struct Slice {
   kernels::AdamWState state;
 };
 
-// AdamW on fp32 master weights. With `shard_state` (ZeRO-1), each of the ranks that hold copies of
-// a bucket keeps the state of one part, updates that part, and sends it to the others. Every method
-// that communicates must be called by all ranks.
+// fp64 scalars that start at zero. The last two are left so unless the settings ask for them.
+struct GradientMeasures {
+  at::Tensor squared_norm;
+  at::Tensor largest_magnitude;
+  at::Tensor zeros;
+};
+
+// AdamW on fp32 master weights, for the part of each bucket that this rank holds. All ranks must
+// call Update and Restore together.
 class ShardedAdamW {
  public:
-  // `parameters` and `kernels` must outlive the optimizer.
-  ShardedAdamW(v1::Optimizer settings, bool shard_state, const nn::ParameterStore& parameters,
+  // The references must outlive the optimizer.
+  ShardedAdamW(v1::Optimizer settings, const nn::ParameterStore& parameters, const Zero& zero,
                const kernels::Kernels& kernels);
 
-  // Sums the step's gradients over their copies. The next backward starts a new sum.
-  comm::Pending ReduceGradients();
-
-  // Adds to an fp64 scalar this rank's share of the squared norm of the reduced gradient.
-  void AddSquaredNorm(const at::Tensor& total) const;
+  // Measures the slices of the reduced gradient that this rank owns.
+  void Measure(const GradientMeasures& measures) const;
 
   // Clips by the global norm, and updates the weights on all ranks.
   void Update(double learning_rate, double gradient_norm);
@@ -49,11 +52,8 @@ class ShardedAdamW {
   int64_t updates() const { return updates_; }
 
  private:
-  void ShareWeights();
-
   const v1::Optimizer settings_;
-  const bool shard_state_;
-  const nn::ParameterStore& parameters_;
+  const Zero& zero_;
   const kernels::Kernels& kernels_;
   std::vector<Slice> held_;
   std::vector<Slice> owned_;

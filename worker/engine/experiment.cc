@@ -1,0 +1,204 @@
+#include "worker/engine/experiment.h"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/zeros.h>
+
+#include <thread>
+#include <torch/csrc/distributed/c10d/HashStore.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+
+#include "absl/synchronization/mutex.h"
+#include "base/testing.h"
+#include "checkpoint/random_weights.h"
+#include "kernels/testing.h"
+#include "schedules/compile.h"
+#include "worker/comm/recording_backend.h"
+#include "worker/optimizer/state_io.h"
+
+namespace baton::engine {
+namespace {
+
+using ::baton::testing::ParseProto;
+using kernels::Matches;
+using nn::Tensor;
+
+constexpr std::string_view kJob = R"pb(
+  device: DEVICE_CPU
+  model {
+    num_layers: 2
+    hidden_size: 32
+    num_attention_heads: 8
+    num_kv_heads: 4
+    head_dim: 8
+    qk_norm: true
+    vocab_size: 37
+    norm_epsilon: 1e-6
+    rope_theta: 1000
+    moe {
+      num_experts: 4
+      top_k: 2
+      expert_hidden_size: 24
+      renormalize: true
+      aux_loss_coeff: 0.05
+      z_loss_coeff: 0.01
+    }
+  }
+  data { sequence_length: 8 }
+  training { global_batch_size: 8 micro_batch_size: 1 }
+  optimizer {
+    beta1: 0.9
+    beta2: 0.99
+    epsilon: 1e-3
+    weight_decay: 0.1
+    clip_grad_norm: 0.5
+    count_zero_gradients: true
+  }
+  precision { dtype: DTYPE_FP32 }
+)pb";
+
+constexpr std::string_view kOneRank = R"pb(
+  parallelism {
+    data: 1
+    tensor: 1
+    pipeline: 1
+    expert: 1
+    schedule: SCHEDULE_1F1B
+    zero_stage: 1
+    bucket_size: 5000
+  }
+)pb";
+
+// Adds rather than copies, so an element that two ranks own shows.
+void Collect(const optimizer::Slice& slice, const Tensor& values, NamedTensors& tensors) {
+  static absl::Mutex mutex;
+  absl::MutexLock lock(mutex);
+  const spec::ParameterDeclaration& declaration = slice.parameter->declaration;
+  const checkpoint::Box& box = slice.parameter->box;
+  Tensor place = tensors.try_emplace(declaration.name, at::zeros(declaration.shape)).first->second;
+  for (int i = 0; i < place.dim(); ++i) place = place.narrow(i, box.offsets[i], box.shape[i]);
+  const Tensor local = at::zeros(box.shape);
+  local.view(-1).slice(0, slice.begin, slice.end).copy_(values);
+  place.add_(local);
+}
+
+void RunRank(const Experiment& experiment, int rank, const c10::intrusive_ptr<c10d::Store>& store,
+             Observation& seen) {
+  const v1::JobSpec& job = experiment.job;
+  RankObservation& own = seen.ranks[rank];
+  ASSERT_OK_AND_ASSIGN(const Device device, Device::Open(job, 0));
+  const comm::Groups groups(
+      job, rank,
+      [&](schedules::Group group, const std::string& key, int index,
+          int size) -> std::shared_ptr<c10d::Backend> {
+        if (size == 1 && !experiment.connect_single_ranks) return nullptr;
+        const comm::Membership membership{c10::make_intrusive<c10d::PrefixStore>(key, store), index,
+                                          size, "127.0.0.1"};
+        // The ranks share one GPU, if any, which only Gloo allows.
+        return std::make_shared<comm::RecordingBackend>(
+            size == 1 ? device.Connect(membership) : comm::ConnectGloo(membership), group,
+            schedules::Mesh(job.parallelism()).Members(group, rank), own.issued);
+      });
+  ASSERT_OK_AND_ASSIGN(const auto training, schedules::CompileJob(job));
+  ASSERT_OK_AND_ASSIGN(const auto evaluation, schedules::CompileEvaluation(job));
+  Trainer trainer(job, {experiment.program.value_or(training[rank]), evaluation[rank]}, device,
+                  groups);
+  optimizer::ShardedAdamW& optimizer = trainer.optimizer();
+  ASSERT_OK(optimizer::LoadWeights(checkpoint::RandomWeights(5, 0.2), optimizer));
+  for (const optimizer::Slice& slice : optimizer.held()) {
+    experiment.edit(slice);
+    own.moment_elements += slice.state.exp_avg.numel();
+  }
+  optimizer.Restore(0);
+  for (const auto& slice : optimizer.owned()) Collect(slice, slice.state.master, seen.initial);
+
+  const comm::Communicator& data = groups[schedules::Group::kData];
+  model::Samples batch{data.OwnPart(experiment.batch.tokens),
+                       data.OwnPart(experiment.batch.targets)};
+  const auto wants_stop = [&] { return rank == experiment.stopping_rank; };
+  nn::PhaseTimer timer;
+  nn::Trace trace;
+  own.outcome = trainer.Step(batch, 0.01, wants_stop, timer, trace);
+
+  for (const optimizer::Slice& slice : optimizer.owned()) {
+    Collect(slice, slice.gradient, seen.gradients);
+    Collect(slice, slice.state.master, seen.updated);
+  }
+  ASSERT_OK_AND_ASSIGN(own.evaluation, trainer.Evaluate(1, [&](int64_t) { return batch; }));
+}
+
+}  // namespace
+
+Experiment::Experiment() : job(ParseProto<v1::JobSpec>(absl::StrCat(kJob, kOneRank))) {
+  const Tensor stream =
+      at::arange(job.training().global_batch_size() * (job.data().sequence_length() + 1), at::kLong)
+          .square()
+          .remainder(101)
+          .remainder(job.model().vocab_size())
+          .view({job.training().global_batch_size(), -1});
+  batch = {stream.slice(1, 0, -1).clone(), stream.slice(1, 1).clone()};
+}
+
+Experiment Experiment::With(std::string_view changes) const {
+  Experiment result = *this;
+  result.job.MergeFrom(ParseProto<v1::JobSpec>(changes));
+  return result;
+}
+
+Experiment Experiment::On(int data, int expert, int zero_stage) const {
+  return With(absl::StrCat("parallelism { data: ", data, " expert: ", expert,
+                           " zero_stage: ", zero_stage, " }"));
+}
+
+Experiment Experiment::Plain() const {
+  Experiment result = With("device: DEVICE_CPU training { recompute: RECOMPUTE_NONE }");
+  result.job.clear_parallelism();
+  result.program.reset();
+  result.connect_single_ranks = false;
+  return result.With(kOneRank);
+}
+
+Observation Observe(const Experiment& experiment) {
+  const schedules::Mesh mesh(experiment.job.parallelism());
+  Observation seen;
+  seen.ranks.resize(mesh.size());
+  const c10::intrusive_ptr<c10d::Store> store = c10::make_intrusive<c10d::HashStore>();
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(mesh.size());
+    for (int rank = 0; rank < mesh.size(); ++rank) {
+      threads.emplace_back([&, rank] { RunRank(experiment, rank, store, seen); });
+    }
+  }
+  std::vector<std::vector<schedules::Operation>> issued;
+  issued.reserve(mesh.size());
+  for (const RankObservation& rank : seen.ranks) issued.push_back(rank.issued);
+  EXPECT_EQ(issued[0].empty(), mesh.size() == 1 && !experiment.connect_single_ranks);
+  EXPECT_OK(schedules::CheckForDeadlock(mesh, issued));
+  return seen;
+}
+
+void ExpectSame(const Observation& actual, const Observation& expected, double tolerance) {
+  ASSERT_EQ(actual.gradients.size(), expected.gradients.size());
+  for (const auto& [name, gradient] : expected.gradients) {
+    SCOPED_TRACE(name);
+    EXPECT_TRUE(actual.initial.at(name).equal(expected.initial.at(name)));
+    EXPECT_TRUE(Matches(actual.gradients.at(name), gradient, tolerance));
+    EXPECT_TRUE(Matches(actual.updated.at(name), expected.updated.at(name), tolerance));
+  }
+  const v1::StepMetrics& right = expected.metrics();
+  const double evaluation = expected.ranks[0].evaluation;
+  for (const RankObservation& rank : actual.ranks) {
+    const v1::StepMetrics& metrics = rank.outcome.metrics;
+    EXPECT_NEAR(metrics.lm_loss(), right.lm_loss(), tolerance * right.lm_loss());
+    EXPECT_NEAR(metrics.aux_loss(), right.aux_loss(), tolerance * right.aux_loss());
+    EXPECT_NEAR(metrics.mtp_loss(), right.mtp_loss(), tolerance * right.mtp_loss());
+    EXPECT_NEAR(metrics.grad_norm(), right.grad_norm(), tolerance * right.grad_norm());
+    EXPECT_NEAR(rank.evaluation, evaluation, tolerance * evaluation);
+    for (int layer = 0; layer < right.expert_load_size(); ++layer) {
+      EXPECT_THAT(metrics.expert_load(layer).tokens(),
+                  ::testing::ElementsAreArray(right.expert_load(layer).tokens()));
+    }
+  }
+}
+
+}  // namespace baton::engine

@@ -1,0 +1,65 @@
+#ifndef BATON_WORKER_ENGINE_EXPERIMENT_H_
+#define BATON_WORKER_ENGINE_EXPERIMENT_H_
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "baton/v1/job.pb.h"
+#include "schedules/deadlock.h"
+#include "worker/engine/trainer.h"
+
+// For tests: runs the ranks of a tiny job as threads over real Gloo groups, for one step.
+
+namespace baton::engine {
+
+struct Experiment {
+  Experiment();
+
+  // A copy with the fields of a JobSpec in text format laid over its job.
+  Experiment With(std::string_view changes) const;
+  Experiment On(int data, int expert, int zero_stage = 1) const;
+  // The same job on one CPU rank, without recomputation.
+  Experiment Plain() const;
+
+  v1::JobSpec job;
+  model::Samples batch;
+  // Replaces the compiled program.
+  std::optional<v1::Program> program;
+  // Changes a rank's slice of the initial weights.
+  std::function<void(const optimizer::Slice&)> edit = [](const optimizer::Slice&) {};
+  int stopping_rank = -1;
+  // Sends everything through the device's own backend, even in groups of one.
+  bool connect_single_ranks = false;
+};
+
+using NamedTensors = std::map<std::string, nn::Tensor>;
+
+struct RankObservation {
+  Trainer::Outcome outcome;
+  int64_t moment_elements = 0;
+  // The loss on the same batch, after the update.
+  double evaluation = 0;
+  std::vector<schedules::Operation> issued;
+};
+
+struct Observation {
+  std::vector<RankObservation> ranks;
+  // Whole tensors, put together from the slices that the ranks own.
+  NamedTensors initial, gradients, updated;
+
+  const v1::StepMetrics& metrics() const { return ranks[0].outcome.metrics; }
+};
+
+// Also expects that what the ranks issued is safe on NCCL.
+Observation Observe(const Experiment& experiment);
+
+// Compares every raw gradient, the weights before and after, and what each rank reports.
+void ExpectSame(const Observation& actual, const Observation& expected, double tolerance = 1e-5);
+
+}  // namespace baton::engine
+
+#endif  // BATON_WORKER_ENGINE_EXPERIMENT_H_

@@ -1,0 +1,75 @@
+#include "worker/engine/step_totals.h"
+
+#include <ATen/ops/zeros.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "spec/parameters.h"
+
+namespace baton::engine {
+
+using nn::Tensor;
+
+StepTotals::StepTotals(const v1::JobSpec& job, const comm::Communicator& world, at::Device device)
+    : job_(job), world_(world), sizes_(kPeakBytes + 1, 1) {
+  const v1::Model& model = job.model();
+  sizes_[kPredictionLosses] = 1 + model.mtp().depth();
+  sizes_[kCounts] = 1 + sizes_[kPredictionLosses];
+  sizes_[kExpertLoad] = int64_t{spec::Blocks(model).layers()} * model.moe().num_experts();
+  sizes_[kLargestGradient] = sizes_[kPeakBytes] = world.size();
+  values_ =
+      at::zeros({std::reduce(sizes_.begin(), sizes_.end())}, at::device(device).dtype(at::kDouble));
+  parts_ = values_.split_with_sizes(sizes_);
+}
+
+Tensor StepTotals::expert_load() const {
+  return Part(kExpertLoad).view({-1, job_.model().moe().num_experts()});
+}
+
+optimizer::GradientMeasures StepTotals::gradient() const {
+  return {Part(kSquaredNorm)[0], Part(kLargestGradient)[world_.index()], Part(kZeros)[0]};
+}
+
+void StepTotals::SumOverRanks() {
+  world_.AllReduce(values_).Wait();
+  parts_ = values_.cpu().split_with_sizes(sizes_);
+}
+
+double StepTotals::MeanLoss(int prediction) const {
+  return prediction_losses()[prediction].item<double>() /
+         std::max(counts()[1 + prediction].item<double>(), 1.0);
+}
+
+v1::StepMetrics StepTotals::Metrics() const {
+  v1::StepMetrics metrics;
+  metrics.set_lm_loss(MeanLoss(0));
+  const int depth = job_.model().mtp().depth();
+  for (int module = 1; module <= depth; ++module) {
+    metrics.set_mtp_loss(metrics.mtp_loss() + MeanLoss(module) / depth);
+  }
+  metrics.set_aux_loss(router_loss().item<double>() / counts()[0].item<double>());
+
+  const double length = std::sqrt(Part(kSquaredNorm).item<double>());
+  const bool by_largest = job_.optimizer().grad_norm_type() == v1::NORM_INF;
+  metrics.set_skipped(!std::isfinite(length));
+  metrics.set_grad_norm(
+      by_largest && !metrics.skipped() ? Part(kLargestGradient).max().item<double>() : length);
+  if (job_.optimizer().count_zero_gradients()) {
+    metrics.set_zero_gradients(Part(kZeros).item<int64_t>());
+  }
+  if (const auto peak = Part(kPeakBytes).max().item<int64_t>(); peak > 0) {
+    metrics.set_peak_tensor_bytes(peak);
+  }
+  const Tensor load = expert_load().to(at::kLong);
+  for (int layer = 0; layer < load.size(0); ++layer) {
+    const int64_t* tokens = load.const_data_ptr<int64_t>() + layer * load.size(1);
+    v1::ExpertLoad* entry = metrics.add_expert_load();
+    entry->set_layer(layer);
+    entry->mutable_tokens()->Add(tokens, tokens + load.size(1));
+  }
+  return metrics;
+}
+
+}  // namespace baton::engine
