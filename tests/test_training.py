@@ -76,7 +76,7 @@ def saved_at_step_4(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "layout", [{"data": 1}, {"data": 2, "zero_stage": 0}, {"data": 4, "expert": 4}], ids=str
+    "layout", [{"data": 1}, {"data": 2, "zero_stage": 0}, {"data": 4, "expert": 4}, {"data": 2, "tensor": 2, "zero_stage": 3}, {"tensor": 2, "pipeline": 2, "expert": 2, "schedule": "zero_bubble"}], ids=str
 )
 def test_any_layout_resumes_any_other(tmp_path, saved_at_step_4, layout):
     folder, expected = saved_at_step_4
@@ -156,6 +156,61 @@ def test_steady_steps_take_no_memory_from_the_system(tmp_path, spawn, layout):
     faults = [faults_after(step) for step in range(20, 80, 10)]
     assert faults[0] > 0
     assert min(after - before for before, after in itertools.pairwise(faults)) < 10
+
+
+def peak_bytes(folder, **settings):
+    base = {
+        "model": {"num_layers": 8, "hidden_size": 64, "moe": {"expert_hidden_size": 128}},
+        "training": {"steps": 2, "global_batch_size": 8, "micro_batch_size": 2},
+    }
+    return train(write_job(folder, **merged(base, settings)))[-1]["peak_tensor_bytes"]
+
+
+def test_each_zero_stage_takes_less_memory(tmp_path):
+    peaks = [
+        peak_bytes(tmp_path / str(stage), parallelism={"data": 4, "zero_stage": stage})
+        for stage in range(4)
+    ]
+    assert all(later < 0.9 * earlier for earlier, later in itertools.pairwise(peaks)), peaks
+
+
+def test_recomputation_takes_less_memory(tmp_path):
+    peaks = [
+        peak_bytes(tmp_path / kind, data={"sequence_length": 512}, training={"recompute": kind})
+        for kind in ("none", "experts", "layers")
+    ]
+    assert all(later < 0.8 * earlier for earlier, later in itertools.pairwise(peaks)), peaks
+
+
+def spans(trace, rank, category):
+    """Each is (name, start, end)."""
+    events = [e for e in trace["traceEvents"] if e["pid"] == rank and e.get("cat") == category]
+    if category == "compute":
+        return [(e["name"], e["ts"], e["ts"] + e["dur"]) for e in events]
+    ends = {e["id2"]["local"]: e["ts"] for e in events if e["ph"] == "e"}
+    return [(e["name"], e["ts"], ends[e["id2"]["local"]]) for e in events if e["ph"] == "b"]
+
+
+def test_a_trace_shows_exchanges_in_flight_during_other_work(tmp_path):
+    job = write_job(
+        tmp_path,
+        model={"num_layers": 8},
+        training={"steps": 2, "global_batch_size": 32},
+        parallelism={**TWO_RANKS, "pipeline": 2, "schedule": "dualpipev", "bucket_size": 1},
+        trace={"step": 2, "file": "trace.json"},
+    )
+    train(job)
+    trace = json.loads((tmp_path / "trace.json").read_text())
+    overlaps = {
+        (" ".join(operation.split()[:2]), work.split()[0])
+        for rank in range(4)
+        for operation, launched, done in spans(trace, rank, "communication")
+        for work, start, _ in spans(trace, rank, "compute")
+        if launched <= start < done
+    }
+    assert ("all-to-all: forward", "backward") in overlaps
+    assert ("all-to-all: backward", "forward") in overlaps
+    assert ("gradient reduction:", "backward") in overlaps
 
 
 def test_the_quickstart_learns(tmp_path):

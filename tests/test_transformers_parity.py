@@ -175,33 +175,56 @@ def auxiliary_loss(router_logits, top_k, balance, z):
     return total
 
 
-def gradients_by_baton_name(model):
+def parts_by_baton_name(model, get):
+    """Baton's parameters as views of `get(parameter)`, to be joined along dimension 1."""
     config, body = model.config, model.model
-    result = {"embedding": body.embed_tokens.weight.grad, "final_norm": body.norm.weight.grad}
+    result = {"embedding": [get(body.embed_tokens.weight)], "final_norm": [get(body.norm.weight)]}
     if not config.tie_word_embeddings:
-        result["output"] = model.lm_head.weight.grad
+        result["output"] = [get(model.lm_head.weight)]
     for index, layer in enumerate(body.layers):
         attention, experts = layer.self_attn, layer.mlp.experts
         by_group = (config.num_key_value_heads, -1, attention.head_dim, config.hidden_size)
         projections = (attention.q_proj, attention.k_proj, attention.v_proj)
-        gradients = {
-            "attention.norm": layer.input_layernorm.weight.grad,
-            "attention.qkv": torch.cat([p.weight.grad.view(by_group) for p in projections], 1),
-            "attention.output": attention.o_proj.weight.grad,
-            "moe.norm": layer.post_attention_layernorm.weight.grad,
-            "moe.router": layer.mlp.gate.weight.grad,
-            "moe.gate_up": experts.gate_up_proj.grad.unflatten(1, (2, -1)),
-            "moe.down": experts.down_proj.grad,
+        parts = {
+            "attention.norm": [get(layer.input_layernorm.weight)],
+            "attention.qkv": [get(p.weight).view(by_group) for p in projections],
+            "attention.output": [get(attention.o_proj.weight)],
+            "moe.norm": [get(layer.post_attention_layernorm.weight)],
+            "moe.router": [get(layer.mlp.gate.weight)],
+            "moe.gate_up": [get(experts.gate_up_proj).unflatten(1, (2, -1))],
+            "moe.down": [get(experts.down_proj)],
         }
         if hasattr(attention, "q_norm"):
-            gradients["attention.query_norm"] = attention.q_norm.weight.grad
-            gradients["attention.key_norm"] = attention.k_norm.weight.grad
-        result |= {f"layers.{index}.{name}": value for name, value in gradients.items()}
+            parts["attention.query_norm"] = [get(attention.q_norm.weight)]
+            parts["attention.key_norm"] = [get(attention.k_norm.weight)]
+        result |= {f"layers.{index}.{name}": value for name, value in parts.items()}
     return result
 
 
+def gradients_by_baton_name(model):
+    return {
+        name: torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+        for name, parts in parts_by_baton_name(model, lambda p: p.grad).items()
+    }
+
+
+# Without momentum or clipping, the first moment after one step is the gradient.
+ONE_RAW_STEP = {"training": {"steps": 1}, "optimizer": {"beta1": 0, "clip_grad_norm": 0}}
+
+
+def assert_same_gradients(directory, expected):
+    actual = read_tensors(directory, "exp_avg")
+    assert actual.keys() == expected.keys()
+    for parameter, gradient in expected.items():
+        error = (actual[parameter] - gradient).abs().max()
+        assert error <= 1e-5 * gradient.abs().max() + 1e-7, parameter
+
+
+@pytest.mark.parametrize(
+    "layout", [{"data": 4, "expert": 2}, {"data": 2, "tensor": 2, "pipeline": 2, "expert": 4}], ids=str
+)
 @pytest.mark.parametrize("name", MODELS)
-def test_every_raw_gradient_matches_with_auxiliary_losses(tmp_path, published, name):
+def test_every_raw_gradient_matches_with_auxiliary_losses(tmp_path, published, name, layout):
     balance, z = 0.05, 0.01
     model = load(published(name))
     expected_auxiliary = 0
@@ -211,18 +234,69 @@ def test_every_raw_gradient_matches_with_auxiliary_losses(tmp_path, published, n
         ((lm_loss(output.logits, tokens) + auxiliary) * MICRO_BATCH / BATCH).backward()
         expected_auxiliary += auxiliary.item() * MICRO_BATCH / BATCH
 
-    # Without momentum or clipping, the first moment after one step is the gradient.
-    changes = {
-        "model": {"moe": {"aux_loss_coeff": balance, "z_loss_coeff": z}},
-        "training": {"steps": 1},
-        "optimizer": {"beta1": 0, "clip_grad_norm": 0},
-    }
-    (metrics,) = train(job_from(tmp_path, published(name), (4, 2), **changes))
-    actual = read_tensors(tmp_path / "tiny", "exp_avg")
-    expected = gradients_by_baton_name(model)
-
+    changes = {"model": {"moe": {"aux_loss_coeff": balance, "z_loss_coeff": z}}, **ONE_RAW_STEP}
+    (metrics,) = train(job_from(tmp_path, published(name), (1, 1), parallelism=layout, **changes))
     assert metrics["aux_loss"] == pytest.approx(expected_auxiliary, rel=1e-5)
-    assert actual.keys() == expected.keys()
-    for parameter, gradient in expected.items():
-        error = (actual[parameter] - gradient).abs().max()
-        assert error <= 1e-5 * gradient.abs().max() + 1e-7, parameter
+    assert_same_gradients(tmp_path / "tiny", gradients_by_baton_name(model))
+
+
+def test_multi_token_prediction_follows_the_paper(tmp_path):
+    """Builds DeepSeek-V3's modules from transformers' layers, with the weights that Baton drew."""
+    layers, depth, coefficient = 2, 2, 0.3
+    model_settings = {"init_std": 0.1, "moe": {"aux_loss_coeff": 0}}
+    settings = merged(ONE_RAW_STEP, {"optimizer": {"learning_rate": 0}})
+    job = write_job(
+        tmp_path,
+        model={**model_settings, "mtp": {"depth": depth, "loss_coeff": coefficient}},
+        data={"shuffle": False},
+        parallelism={"tensor": 2, "pipeline": 2, "expert": 2},
+        **settings,
+    )
+    (metrics,) = train(job)
+    weights = read_tensors(tmp_path / "tiny", "weight")
+    config = transformers.MixtralConfig(
+        vocab_size=257,
+        hidden_size=32,
+        num_hidden_layers=layers + depth,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        num_local_experts=4,
+        intermediate_size=24,
+        rms_norm_eps=1e-6,
+        rope_parameters={"rope_type": "default", "rope_theta": 10000.0},
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="sdpa")
+    for name, parts in parts_by_baton_name(model, lambda p: p.data).items():
+        whole = weights.pop(name)
+        pieces = whole.split([part.shape[1] for part in parts], 1) if len(parts) > 1 else [whole]
+        for part, piece in zip(parts, pieces, strict=True):
+            part.copy_(piece)
+    module_weights = {name: weight.requires_grad_() for name, weight in weights.items()}
+
+    def run_layer(index, hidden):
+        angles = model.model.rotary_emb(hidden, torch.arange(hidden.shape[1])[None])
+        return model.model.layers[index](hidden, position_embeddings=angles)
+
+    def norm(x, name):
+        return torch.nn.functional.rms_norm(x, x.shape[-1:], module_weights[name], 1e-6)
+
+    tokens = batch(0)
+    hidden = model.model.embed_tokens(tokens[:, :-1])
+    for index in range(layers):
+        hidden = run_layer(index, hidden)
+    hidden = model.model.norm(hidden)
+    losses = [lm_loss(model.lm_head(hidden), tokens)]
+    for k in range(1, depth + 1):
+        prefix = f"layers.{layers + k - 1}.mtp."
+        told = norm(model.model.embed_tokens(tokens[:, k:-1]), prefix + "embedding_norm")
+        both = torch.cat([told, norm(hidden[:, :-1], prefix + "hidden_norm")], -1)
+        hidden = run_layer(layers + k - 1, both @ module_weights[prefix + "projection"].T)
+        hidden = norm(hidden, prefix + "final_norm")
+        losses.append(lm_loss(model.lm_head(hidden), tokens[:, k:]))
+    mtp_loss = sum(losses[1:]) / depth
+    (losses[0] + coefficient * mtp_loss).backward()
+
+    assert metrics["lm_loss"] == pytest.approx(losses[0].item(), rel=1e-5)
+    assert metrics["mtp_loss"] == pytest.approx(mtp_loss.item(), rel=1e-5)
+    expected = {name: weight.grad for name, weight in module_weights.items()}
+    assert_same_gradients(tmp_path / "tiny", gradients_by_baton_name(model) | expected)
