@@ -20,8 +20,8 @@ def torch_library(name, prefix, defines = [], headers = [], includes = [], linko
             "-ltorch_cpu",
             "-lc10",
             "-lmimalloc",
-            # The OpenMP runtime that LibTorch itself uses, so that there is one thread pool.
-            "-l:libgomp.so.1",
+            # LibTorch's OpenMP runtime. GCC's own would start a second thread pool.
+            "-lomp",
         ] + linkopts,
         visibility = ["//visibility:public"],
     )
