@@ -75,3 +75,13 @@ cc_library(
     name = "stable_hash",
     hdrs = ["stable_hash.h"],
 )
+
+cc_test(
+    name = "address_test",
+    size = "small",
+    srcs = ["address_test.cc"],
+    deps = [
+        ":address",
+        ":testing",
+    ],
+)

@@ -1,6 +1,110 @@
 cc_library(
+    name = "job_store",
+    srcs = [
+        "database.cc",
+        "job_store.cc",
+    ],
+    hdrs = [
+        "database.h",
+        "job_store.h",
+    ],
+    deps = [
+        "//base:file_system",
+        "//base:status_macros",
+        "//proto:store",
+        "@libs//:sqlite",
+    ],
+)
+
+cc_library(
+    name = "placement",
+    srcs = ["placement.cc"],
+    hdrs = ["placement.h"],
+    deps = [
+        "//proto:job",
+        "//spec:names",
+    ],
+)
+
+# Everything that decides, and nothing that knows gRPC.
+cc_library(
+    name = "supervisor",
+    srcs = [
+        "admission.cc",
+        "job_table.cc",
+        "launch.cc",
+        "live_job.cc",
+        "supervisor.cc",
+        "worker_pool.cc",
+    ],
+    hdrs = [
+        "admission.h",
+        "job_table.h",
+        "launch.h",
+        "live_job.h",
+        "supervisor.h",
+        "worker_pool.h",
+    ],
+    deps = [
+        ":job_store",
+        ":placement",
+        "//base:status_macros",
+        "//metrics:snapshot",
+        "//proto:worker",
+        "//schedules:compile",
+        "//schedules:mesh",
+        "//spec:names",
+        "//spec:resolve",
+        "//worker/agent:rank_key",
+    ],
+)
+
+cc_library(
     name = "server",
+    srcs = [
+        "event_loop.cc",
+        "event_loop.h",
+        "job_service.cc",
+        "job_service.h",
+        "rpc_status.h",
+        "server.cc",
+        "watchers.h",
+        "worker_service.cc",
+        "worker_service.h",
+    ],
     hdrs = ["server.h"],
-    visibility = ["//cli:__subpackages__"],
-    deps = ["@libs//:absl"],
+    visibility = [
+        "//cli:__subpackages__",
+        "//worker/agent:__pkg__",
+    ],
+    deps = [
+        ":supervisor",
+        "//base:address",
+        "//base:status_macros",
+        "//metrics:exporter",
+        "//proto:client_grpc",
+        "//proto:worker_grpc",
+        "@libs//:grpc_reflection",
+    ],
+)
+
+cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    visibility = ["//worker/agent:__pkg__"],
+    deps = [
+        "//base:testing",
+        "//proto:job",
+    ],
+)
+
+cc_test(
+    name = "controller_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]) + ["supervisor_fixture.h"],
+    deps = [
+        ":supervisor",
+        ":testing",
+    ],
 )

@@ -12,3 +12,39 @@ cc_library(
         "@libs//:absl",
     ],
 )
+
+cc_library(
+    name = "snapshot",
+    hdrs = ["snapshot.h"],
+    deps = ["//proto:client"],
+)
+
+cc_library(
+    name = "exporter",
+    srcs = [
+        "exporter.cc",
+        "families.cc",
+    ],
+    hdrs = [
+        "exporter.h",
+        "families.h",
+    ],
+    deps = [
+        ":snapshot",
+        "//base:address",
+        "//base:status_macros",
+        "//spec:names",
+        "@libs//:prometheus",
+    ],
+)
+
+cc_test(
+    name = "metrics_test",
+    size = "small",
+    srcs = ["metrics_test.cc"],
+    deps = [
+        ":exporter",
+        ":step_json",
+        "//base:testing",
+    ],
+)

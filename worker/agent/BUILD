@@ -10,11 +10,77 @@ cc_library(
 )
 
 cc_library(
-    name = "agent",
-    hdrs = [
-        "agent.h",
-        "devices.h",
+    name = "rank_key",
+    hdrs = ["rank_key.h"],
+    visibility = ["//controller:__pkg__"],
+    deps = ["//proto:worker"],
+)
+
+# Running ranks, without gRPC.
+cc_library(
+    name = "ranks",
+    srcs = [
+        "child_process.cc",
+        "cores.cc",
+        "devices.cc",
+        "outbox.cc",
+        "output_log.cc",
+        "rank_process.cc",
+        "ranks.cc",
     ],
+    hdrs = [
+        "child_process.h",
+        "cores.h",
+        "devices.h",
+        "outbox.h",
+        "output_log.h",
+        "rank_process.h",
+        "ranks.h",
+    ],
+    deps = [
+        ":rank_key",
+        "//base:message_channel",
+        "//base:status_macros",
+    ],
+)
+
+cc_library(
+    name = "agent",
+    srcs = [
+        "agent.cc",
+        "connection.cc",
+        "connection.h",
+    ],
+    hdrs = ["agent.h"],
     visibility = ["//cli:__subpackages__"],
-    deps = ["//proto:engine"],
+    deps = [
+        ":dial",
+        ":ranks",
+        "//base:address",
+        "//base:status_macros",
+        "//proto:worker_grpc",
+    ],
+)
+
+cc_binary(
+    name = "fake_engine",
+    testonly = True,
+    srcs = ["fake_engine.cc"],
+    deps = [
+        "//base:message_channel",
+        "//proto:engine",
+    ],
+)
+
+cc_test(
+    name = "agent_test",
+    srcs = glob(["*_test.cc"]),
+    data = [":fake_engine"],
+    deps = [
+        ":agent",
+        ":ranks",
+        "//controller:server",
+        "//controller:testing",
+        "//proto:client_grpc",
+    ],
 )

@@ -1,0 +1,21 @@
+#ifndef BATON_CONTROLLER_RPC_STATUS_H_
+#define BATON_CONTROLLER_RPC_STATUS_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "grpcpp/support/status.h"
+
+namespace baton::controller {
+
+inline grpc::Status ToRpcStatus(const absl::Status& status) {
+  // The message travels in a header, and clients may drop calls with over 8 KiB of those.
+  constexpr size_t kMaxMessage = 6000;
+  std::string message(status.message());
+  if (message.size() > kMaxMessage) message = message.substr(0, kMaxMessage) + "...";
+  return {static_cast<grpc::StatusCode>(status.code()), message};
+}
+
+}  // namespace baton::controller
+
+#endif  // BATON_CONTROLLER_RPC_STATUS_H_

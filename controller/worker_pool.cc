@@ -1,0 +1,144 @@
+#include "controller/worker_pool.h"
+
+#include <utility>
+
+#include "absl/log/log.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "spec/names.h"
+
+namespace baton::controller {
+namespace {
+
+constexpr int kMaxSlots = 1 << 16;
+
+absl::Status CheckHello(const v1::Hello& hello) {
+  if (hello.protocol() != v1::PROTOCOL_V1) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the worker speaks protocol ", static_cast<int>(hello.protocol()), " and the controller ",
+        static_cast<int>(v1::PROTOCOL_V1), "; run the same version of Baton on both"));
+  }
+  if (hello.worker_id().empty() || hello.name().empty() || hello.slots() < 1 ||
+      hello.slots() > kMaxSlots ||
+      (hello.device() != v1::DEVICE_CPU && hello.device() != v1::DEVICE_CUDA)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a worker needs an id, a name, a device and 1 to ", kMaxSlots, " slots"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Worker* WorkerPool::Find(const std::string& id) {
+  const auto found = workers_.find(id);
+  return found == workers_.end() ? nullptr : &found->second;
+}
+
+Worker& WorkerPool::Expect(const std::string& id, const std::string& name, absl::Time now) {
+  Worker& worker = workers_[id];
+  worker.name = name;
+  worker.away_since = now;
+  return worker;
+}
+
+absl::Status WorkerPool::Attach(const v1::Hello& hello, WorkerLink* link) {
+  RETURN_IF_ERROR(CheckHello(hello));
+  Worker& worker = workers_[hello.worker_id()];
+  if (worker.link != nullptr) worker.link->Close(absl::AbortedError("the worker has reconnected"));
+  worker.name = hello.name();
+  worker.device = hello.device();
+  worker.slots = hello.slots();
+  worker.link = link;
+  worker.received = 0;
+  for (const v1::HeldRank& rank : hello.ranks())
+    worker.ranks[agent::KeyOf(rank.id())] = rank.slot();
+  LOG(INFO) << "Worker " << worker.name << " connected; " << spec::EnumName(worker.device)
+            << " slots: " << worker.slots << ", ranks: " << hello.ranks_size();
+  v1::AttachResponse welcome;
+  welcome.mutable_welcome();
+  link->Send(std::move(welcome));
+  return absl::OkStatus();
+}
+
+void WorkerPool::Detach(const std::string& id, absl::Time now) {
+  Worker& worker = workers_.at(id);
+  LOG(INFO) << "Worker " << worker.name << " disconnected; ranks: " << worker.ranks.size();
+  worker.link = nullptr;
+  worker.away_since = now;
+  owed_.erase(id);
+  leaving_.erase(id);
+  if (worker.ranks.empty()) workers_.erase(id);
+}
+
+std::map<std::string, Worker> WorkerPool::RemoveAwaySince(absl::Time time) {
+  std::map<std::string, Worker> lost;
+  for (auto next = workers_.begin(); next != workers_.end();) {
+    const auto entry = next++;
+    if (entry->second.link == nullptr && entry->second.away_since <= time) {
+      lost.insert(workers_.extract(entry));
+    }
+  }
+  return lost;
+}
+
+std::vector<Offer> WorkerPool::Offers() const {
+  std::vector<Offer> offers;
+  for (const auto& [id, worker] : workers_) {
+    if (worker.link == nullptr || leaving_.contains(id)) continue;
+    std::set<int> busy;
+    for (const auto& [rank, slot] : worker.ranks) busy.insert(slot);
+    offers.push_back({id, worker.name, worker.device, worker.slots, {}});
+    for (int slot = 0; slot < worker.slots; ++slot) {
+      if (!busy.contains(slot)) offers.back().free_slots.push_back(slot);
+    }
+  }
+  return offers;
+}
+
+void WorkerPool::Received(const std::string& id, const v1::RankEvent& event) {
+  Worker& worker = workers_.at(id);
+  worker.received = event.sequence();
+  owed_.insert(id);
+  if (event.has_exit()) worker.ranks.erase(agent::KeyOf(event.id()));
+}
+
+void WorkerPool::Leave(const std::string& id) {
+  LOG(INFO) << "Worker " << workers_.at(id).name << " is shutting down";
+  leaving_.insert(id);
+}
+
+void WorkerPool::Acknowledge(bool all) {
+  for (const std::string& id : leaving_) {
+    const Worker& worker = workers_.at(id);
+    if (worker.ranks.empty()) worker.link->Close(absl::OkStatus());
+  }
+  if (!all) return;
+  for (const std::string& id : std::exchange(owed_, {})) {
+    const Worker& worker = workers_.at(id);
+    v1::AttachResponse message;
+    message.mutable_acknowledgement()->set_sequence(worker.received);
+    worker.link->Send(std::move(message));
+  }
+}
+
+v1::AttachResponse KillCommand(const agent::RankKey& rank) {
+  v1::AttachResponse message;
+  *message.mutable_kill()->mutable_id() = agent::IdOf(rank);
+  return message;
+}
+
+v1::AttachResponse StopCommand(const agent::RankKey& rank) {
+  v1::AttachResponse message;
+  *message.mutable_command()->mutable_id() = agent::IdOf(rank);
+  message.mutable_command()->mutable_command()->mutable_stop();
+  return message;
+}
+
+v1::AttachResponse RendezvousCommand(const agent::RankKey& rank, const v1::Rendezvous& rendezvous) {
+  v1::AttachResponse message;
+  *message.mutable_command()->mutable_id() = agent::IdOf(rank);
+  *message.mutable_command()->mutable_command()->mutable_rendezvous() = rendezvous;
+  return message;
+}
+
+}  // namespace baton::controller

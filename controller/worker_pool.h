@@ -1,0 +1,81 @@
+#ifndef BATON_CONTROLLER_WORKER_POOL_H_
+#define BATON_CONTROLLER_WORKER_POOL_H_
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "baton/v1/worker.pb.h"
+#include "controller/placement.h"
+#include "worker/agent/rank_key.h"
+
+namespace baton::controller {
+
+// The controller's end of one worker's stream. Neither call blocks, and both do nothing once
+// it is closed.
+class WorkerLink {
+ public:
+  virtual ~WorkerLink() = default;
+  virtual void Send(v1::AttachResponse message) = 0;
+  virtual void Close(const absl::Status& reason) = 0;
+};
+
+struct Worker {
+  std::string name;
+  v1::Device device = v1::DEVICE_UNSPECIFIED;
+  int slots = 0;
+  // Null while the worker is away.
+  WorkerLink* link = nullptr;
+  absl::Time away_since;
+  // The slot of each rank whose process may exist there.
+  std::map<agent::RankKey, int> ranks;
+  // The last event that arrived on this stream.
+  int64_t received = 0;
+};
+
+// The workers, what occupies their slots, and what they are owed. For one thread at a time.
+class WorkerPool {
+ public:
+  // Null if the worker is unknown.
+  Worker* Find(const std::string& id);
+  const std::map<std::string, Worker>& workers() const { return workers_; }
+
+  // Notes a worker that a recovered job runs on, and that has yet to reconnect.
+  Worker& Expect(const std::string& id, const std::string& name, absl::Time now);
+
+  // Checks the hello and welcomes the worker, closing any older link of its.
+  absl::Status Attach(const v1::Hello& hello, WorkerLink* link);
+  // Forgets the worker unless it has ranks.
+  void Detach(const std::string& id, absl::Time now);
+  // Removes and returns the workers that have been away since `time` or longer.
+  std::map<std::string, Worker> RemoveAwaySince(absl::Time time);
+
+  std::vector<Offer> Offers() const;
+
+  // Notes an event, to be acknowledged once it is stored.
+  void Received(const std::string& id, const v1::RankEvent& event);
+  // The worker takes no more ranks, and is released once its present ones are gone.
+  void Leave(const std::string& id);
+  // Call only when all that was received is stored. Unless `all`, it answers only workers that are
+  // leaving, because a message for every step would be waste.
+  void Acknowledge(bool all);
+
+ private:
+  std::map<std::string, Worker> workers_;
+  // The ids of connected workers with events to acknowledge, and of those that are leaving.
+  std::set<std::string> owed_;
+  std::set<std::string> leaving_;
+};
+
+// Commands about one rank.
+v1::AttachResponse KillCommand(const agent::RankKey& rank);
+v1::AttachResponse StopCommand(const agent::RankKey& rank);
+v1::AttachResponse RendezvousCommand(const agent::RankKey& rank, const v1::Rendezvous& rendezvous);
+
+}  // namespace baton::controller
+
+#endif  // BATON_CONTROLLER_WORKER_POOL_H_

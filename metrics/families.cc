@@ -1,0 +1,112 @@
+#include "metrics/families.h"
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "spec/names.h"
+
+namespace baton::metrics {
+namespace {
+
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+// Groups samples by name, as the exposition format requires.
+class Gauges {
+ public:
+  void Set(std::string_view name, std::string_view help, Labels labels, double value) {
+    prometheus::MetricFamily& family = families_[name];
+    if (family.metric.empty()) {
+      family = {std::string(name), std::string(help), prometheus::MetricType::Gauge, {}};
+    }
+    prometheus::ClientMetric& sample = family.metric.emplace_back();
+    sample.label = std::move(labels);
+    sample.gauge.value = value;
+  }
+
+  std::vector<prometheus::MetricFamily> Take() && {
+    std::vector<prometheus::MetricFamily> families;
+    families.reserve(families_.size());
+    for (auto& [name, family] : families_) families.push_back(std::move(family));
+    return families;
+  }
+
+ private:
+  // The names are literals.
+  std::map<std::string_view, prometheus::MetricFamily> families_;
+};
+
+void AddCluster(const Snapshot& snapshot, Gauges& gauges) {
+  for (int number = v1::JOB_STATE_PENDING; number <= v1::JobState_MAX; ++number) {
+    const auto state = static_cast<v1::JobState>(number);
+    const auto count = snapshot.jobs_by_state.find(state);
+    gauges.Set("baton_jobs", "Jobs in the database, by state.", {{"state", spec::EnumName(state)}},
+               count == snapshot.jobs_by_state.end() ? 0 : count->second);
+  }
+  for (const auto& [state, count] : {std::pair("connected", snapshot.connected_workers),
+                                     std::pair("away", snapshot.away_workers)}) {
+    gauges.Set("baton_workers", "Workers, by state.", {{"state", state}}, count);
+  }
+  for (const v1::Device device : {v1::DEVICE_CPU, v1::DEVICE_CUDA}) {
+    const auto found = snapshot.slots.find(device);
+    const Snapshot::Slots slots = found == snapshot.slots.end() ? Snapshot::Slots() : found->second;
+    for (const auto& [state, count] :
+         {std::pair("free", slots.free), std::pair("busy", slots.busy)}) {
+      gauges.Set("baton_slots", "Slots of the workers that take ranks.",
+                 {{"device", spec::EnumName(device)}, {"state", state}}, count);
+    }
+  }
+}
+
+void AddJob(const v1::Job& job, Gauges& gauges) {
+  const auto set = [&](std::string_view name, std::string_view help, double value,
+                       Labels labels = {}) {
+    // Prometheus uses "job" for the scrape target.
+    labels.insert(labels.begin(), {"job_name", job.name()});
+    gauges.Set(name, help, std::move(labels), value);
+  };
+  set("baton_job_step", "The last finished step.", job.step());
+  set("baton_job_target_step", "The step at which the job ends.", job.total_steps());
+  set("baton_job_ranks", "The ranks that the job needs.", job.world_size());
+  if (job.has_last_checkpoint()) {
+    set("baton_job_checkpoint_step", "The step of the newest checkpoint.",
+        job.last_checkpoint().step());
+  }
+  // A job that is back in the queue has no throughput to report.
+  if (job.state() != v1::JOB_STATE_RUNNING || !job.has_latest_metrics()) return;
+
+  const v1::StepMetrics& step = job.latest_metrics();
+  set("baton_job_lm_loss", "The last step's language-model loss.", step.lm_loss());
+  set("baton_job_aux_loss", "The last step's balance loss and z-loss.", step.aux_loss());
+  set("baton_job_grad_norm", "The last step's gradient norm, before clipping.", step.grad_norm());
+  set("baton_job_learning_rate", "The last step's learning rate.", step.learning_rate());
+  set("baton_job_tokens_per_second", "The last step's throughput.", step.tokens_per_second());
+  set("baton_job_step_seconds", "The last step's wall time.", step.step_seconds());
+  if (job.has_latest_validation()) {
+    set("baton_job_validation_loss", "The newest validation loss.", job.latest_validation().loss());
+  }
+  for (const auto& [phase, seconds] : step.phase_seconds()) {
+    set("baton_job_phase_seconds", "Rank 0's wall time in the last step, by phase.", seconds,
+        {{"phase", phase}});
+  }
+  for (const v1::ExpertLoad& load : step.expert_load()) {
+    for (int expert = 0; expert < load.tokens_size(); ++expert) {
+      set("baton_job_expert_tokens", "The tokens routed to each expert in the last step.",
+          load.tokens(expert),
+          {{"layer", absl::StrCat(load.layer())}, {"expert", absl::StrCat(expert)}});
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<prometheus::MetricFamily> ToFamilies(const Snapshot& snapshot) {
+  Gauges gauges;
+  AddCluster(snapshot, gauges);
+  for (const v1::Job& job : snapshot.live_jobs) AddJob(job, gauges);
+  return std::move(gauges).Take();
+}
+
+}  // namespace baton::metrics

@@ -1,0 +1,102 @@
+#include <limits>
+#include <string>
+
+#include "base/testing.h"
+#include "metrics/exporter.h"
+#include "metrics/families.h"
+#include "metrics/step_json.h"
+#include "prometheus/text_serializer.h"
+
+namespace baton::metrics {
+namespace {
+
+using testing::FailsWith;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using testing::ParseProto;
+
+TEST(StepToJson, WritesTheShortestExactNumbers) {
+  auto step = ParseProto<v1::StepMetrics>(R"pb(
+    step: 3
+    grad_norm: 2
+    learning_rate: 1e-05
+    step_seconds: 0.25
+    tokens_per_second: 1234.5
+    expert_load { tokens: 1 }
+  )pb");
+  step.set_lm_loss(0.1 + 0.2);
+  EXPECT_EQ(StepToJson(step),
+            R"({"step":3,"lm_loss":0.30000000000000004,"aux_loss":0.0,"grad_norm":2.0,)"
+            R"("learning_rate":1e-05,"step_seconds":0.25,"tokens_per_second":1234.5,)"
+            R"("skipped":false})");
+  step.set_lm_loss(-std::numeric_limits<double>::min());
+  EXPECT_THAT(StepToJson(step), HasSubstr(R"("lm_loss":-2.2250738585072014e-308,)"));
+}
+
+TEST(StepToJson, WritesNullAndTheOptionalMembers) {
+  EXPECT_EQ(StepToJson(ParseProto<v1::StepMetrics>(R"pb(
+              step: 1
+              lm_loss: nan
+              grad_norm: inf
+              validation_loss: 0
+              skipped: true
+              phase_seconds { key: "z" value: 1 }
+              phase_seconds { key: "a\"" value: 0.5 }
+            )pb")),
+            R"({"step":1,"lm_loss":null,"aux_loss":0.0,"grad_norm":null,"learning_rate":0.0,)"
+            R"("step_seconds":0.0,"tokens_per_second":0.0,"validation_loss":0.0,"skipped":true,)"
+            R"("phase_seconds":{"a\u0022":0.5,"z":1.0}})");
+}
+
+std::string Scrape(const Snapshot& snapshot) {
+  return prometheus::TextSerializer().Serialize(ToFamilies(snapshot));
+}
+
+TEST(Families, DescribeTheClusterAndItsLiveJobs) {
+  Snapshot snapshot;
+  snapshot.live_jobs.push_back(ParseProto<v1::Job>(R"pb(
+    name: "a"
+    state: JOB_STATE_RUNNING
+    step: 7
+    latest_validation { loss: 3 }
+    latest_metrics {
+      lm_loss: 2.5
+      tokens_per_second: 900
+      phase_seconds { key: "forward" value: 0.25 }
+      expert_load {
+        layer: 4
+        tokens: [ 10, 22 ]
+      }
+    }
+  )pb"));
+  snapshot.jobs_by_state[v1::JOB_STATE_RUNNING] = 1;
+  snapshot.connected_workers = 2;
+  snapshot.slots[v1::DEVICE_CUDA] = {.free = 5, .busy = 3};
+  for (const char* line : {
+           R"(baton_job_step{job_name="a"} 7)",
+           R"(baton_job_lm_loss{job_name="a"} 2.5)",
+           R"(baton_job_validation_loss{job_name="a"} 3)",
+           R"(baton_job_tokens_per_second{job_name="a"} 900)",
+           R"(baton_job_phase_seconds{job_name="a",phase="forward"} 0.25)",
+           R"(baton_job_expert_tokens{job_name="a",layer="4",expert="1"} 22)",
+           R"(baton_jobs{state="running"} 1)",
+           R"(baton_jobs{state="cancelled"} 0)",
+           R"(baton_workers{state="connected"} 2)",
+           R"(baton_slots{device="cuda",state="busy"} 3)",
+       }) {
+    EXPECT_THAT(Scrape(snapshot), HasSubstr(absl::StrCat("\n", line, "\n")));
+  }
+  snapshot.live_jobs[0].set_state(v1::JOB_STATE_PENDING);
+  EXPECT_THAT(Scrape(snapshot), Not(HasSubstr("tokens_per_second")));
+}
+
+TEST(Exporter, PicksAPortAndNamesOneThatIsTaken) {
+  const auto nothing = [] { return Snapshot(); };
+  ASSERT_OK_AND_ASSIGN(const auto exporter, Exporter::Start(ParseAddress("0").value(), nothing));
+  EXPECT_THAT(Exporter::Start(exporter->address(), nothing),
+              FailsWith(absl::StrCat("cannot listen on 127.0.0.1:", exporter->address().port,
+                                     ": Address already in use")));
+}
+
+}  // namespace
+}  // namespace baton::metrics

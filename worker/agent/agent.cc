@@ -1,0 +1,123 @@
+#include "worker/agent/agent.h"
+
+#include <unistd.h>
+
+#include <climits>
+#include <utility>
+
+#include "absl/base/call_once.h"
+#include "absl/log/log.h"
+#include "absl/memory/memory.h"
+#include "absl/random/random.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/address.h"
+#include "base/status_macros.h"
+#include "worker/agent/connection.h"
+#include "worker/agent/cores.h"
+#include "worker/agent/outbox.h"
+#include "worker/agent/output_log.h"
+#include "worker/agent/ranks.h"
+
+namespace baton::agent {
+namespace {
+
+// How long a stopping worker tries to deliver its last events.
+constexpr absl::Duration kReleaseTimeout = absl::Seconds(5);
+
+std::string DefaultName() {
+  char host[HOST_NAME_MAX + 1] = {};
+  gethostname(host, HOST_NAME_MAX);
+  return absl::StrCat(host, "-", getpid());
+}
+
+v1::Hello Introduce(const std::string& name, const SlotPlan& plan) {
+  v1::Hello hello;
+  hello.set_protocol(v1::PROTOCOL_V1);
+  hello.set_worker_id(
+      absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(absl::BitGen()), absl::kZeroPad16)));
+  hello.set_name(name);
+  hello.set_device(plan.device);
+  hello.set_slots(plan.slots);
+  return hello;
+}
+
+// Finds a wrong address now, rather than in the first job.
+absl::Status CheckAdvertised(const std::string& host) {
+  if (host.empty()) return absl::OkStatus();
+  const absl::Status usable = host == "0.0.0.0" || host == "::"
+                                  ? absl::UnavailableError("other ranks could not dial it")
+                                  : CheckCanListen({host, 0});
+  if (usable.ok()) return usable;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the advertised address must be one name or IP address of this machine, without a port, but ",
+      host, " is not: ", usable.message()));
+}
+
+}  // namespace
+
+struct Agent::Parts {
+  Parts(const Options& options, Address controller, const std::string& engine, const SlotPlan& plan)
+      : name(PrintableText(options.name.empty() ? DefaultName() : options.name)),
+        plan(plan),
+        stop_timeout(options.stop_timeout),
+        ranks(engine, plan, outbox),
+        connection(std::move(controller), Introduce(name, plan), options.advertise_address, outbox,
+                   ranks) {}
+
+  const std::string name;
+  const SlotPlan plan;
+  const absl::Duration stop_timeout;
+  absl::once_flag stopped;
+  Outbox outbox;
+  Ranks ranks;
+  Connection connection;
+};
+
+absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(const Options& options) {
+  ASSIGN_OR_RETURN(Address controller, ParseAddress(options.controller));
+  if (controller.port == 0) return absl::InvalidArgumentError("the controller's port cannot be 0");
+  RETURN_IF_ERROR(CheckAdvertised(options.advertise_address));
+  ASSIGN_OR_RETURN(const std::string engine, FindEngine(options.engine_path));
+  v1::DeviceReport devices = options.devices.value_or(v1::DeviceReport());
+  if (!options.devices && options.device != v1::DEVICE_CPU) {
+    ASSIGN_OR_RETURN(devices, ProbeDevices(engine));
+    LOG_IF(INFO, devices.gpus().empty()) << "No GPU: " << devices.no_gpu_reason();
+  }
+  ASSIGN_OR_RETURN(const SlotPlan plan, PlanSlots(options.device, options.slots, options.threads,
+                                                  devices, UsableCores()));
+  return absl::WrapUnique(
+      new Agent(std::make_unique<Parts>(options, std::move(controller), engine, plan)));
+}
+
+Agent::Agent(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
+Agent::~Agent() { Stop(); }
+
+absl::Status Agent::WaitUntilRegistered(absl::Duration timeout) {
+  return parts_->connection.WaitUntilRegistered(timeout);
+}
+
+void Agent::Stop() {
+  absl::call_once(parts_->stopped, [this] {
+    parts_->outbox.Leave();
+    parts_->ranks.StopAll();
+    if (!parts_->ranks.AwaitExits(absl::Now() + parts_->stop_timeout)) {
+      LOG(WARNING) << "Killing the ranks that did not stop within " << parts_->stop_timeout;
+      Kill();
+      parts_->ranks.AwaitExits(absl::InfiniteFuture());
+    }
+    parts_->connection.AwaitRelease(kReleaseTimeout);
+    parts_->connection.Close();
+  });
+}
+
+void Agent::Kill() {
+  parts_->outbox.Leave();
+  parts_->ranks.KillAll();
+}
+
+const std::string& Agent::name() const { return parts_->name; }
+const SlotPlan& Agent::plan() const { return parts_->plan; }
+
+}  // namespace baton::agent
