@@ -61,11 +61,12 @@ std::string Summary(const CheckedJob& job) {
   const int64_t steps = job.spec.training().steps();
   return absl::StrFormat(
       "Model: %s parameters, %s active a token; %s, top-%d of %s\n"
-      "Data: %s training tokens; %s of %s tokens make %.3g epochs",
+      "Data: %s training tokens; %s of %s tokens make %s epochs",
       FormatCount(static_cast<double>(count.total)), FormatCount(static_cast<double>(count.active)),
       Plural(model.num_layers(), "layer"), model.moe().top_k(),
       Plural(model.moe().num_experts(), "expert"), FormatCount(train_tokens), Plural(steps, "step"),
-      FormatCount(step_tokens), step_tokens * static_cast<double>(steps) / train_tokens);
+      FormatCount(step_tokens),
+      FormatCount(step_tokens * static_cast<double>(steps) / train_tokens));
 }
 
 }  // namespace baton::cli

@@ -181,8 +181,8 @@ std::string DescribeError(const v1::JobError& error) {
 std::string DescribeRuntime(const v1::Job& job) {
   const v1::Runtime& runtime = job.runtime();
   return absl::StrCat(Plural(job.world_size(), "rank"), " on ", runtime.device(), ", ",
-                      Plural(runtime.threads_per_rank(), "thread"), " a rank, ",
-                      runtime.precision(), ", ", runtime.kernels(), " kernels, backend ",
+                      Plural(runtime.threads_per_rank(), "thread"), " a rank; precision ",
+                      runtime.precision(), "; kernels ", runtime.kernels(), "; backend ",
                       runtime.backend());
 }
 

@@ -91,14 +91,16 @@ void Progress::ReportStep(const v1::Job& job) {
       now + (on_terminal_ ? absl::Milliseconds(100)
                           : std::clamp(elapsed / 10, absl::Seconds(2), absl::Minutes(1)));
 
-  // The mean pace includes evaluations and saves, as the time left will.
   const v1::StepMetrics& step = job.latest_metrics();
-  const absl::Duration pace = job.step() > first_step_ ? elapsed / (job.step() - first_step_)
-                                                       : absl::Seconds(step.step_seconds());
-  const std::string line =
-      absl::StrFormat("step %d/%d  loss %.4f  %s tokens/s  %s left", job.step(), job.total_steps(),
-                      step.lm_loss(), FormatCount(step.tokens_per_second()),
-                      FormatTimeSpan(pace * (job.total_steps() - job.step())));
+  std::string line =
+      absl::StrFormat("step %d/%d  loss %.4f  %s tokens/s", job.step(), job.total_steps(),
+                      step.lm_loss(), FormatCount(step.tokens_per_second()));
+  // The mean pace includes evaluations and saves, but not the slow first step.
+  if (const int64_t measured = job.step() - first_step_, left = job.total_steps() - job.step();
+      measured > 0 || left == 0) {
+    absl::StrAppend(&line, "  ", FormatTimeSpan(elapsed / std::max<int64_t>(1, measured) * left),
+                    " left");
+  }
   if (on_terminal_) {
     line_ = line;
     Draw(line_);

@@ -239,7 +239,7 @@ def test_a_ranks_crash_fails_the_run_with_its_error(tmp_path, spawn):
     assert run.wait(90) == 1
     status = json.loads(run.output())
     assert status["state"] == "failed"
-    assert "SIGKILL" in status["error"]["message"]
+    assert "killed by signal 9" in status["error"]["message"]
     assert f"rank {status['error']['rank']} " in run.errors()
     assert status["error"]["message"] in run.errors()
     assert not any(map(is_running, ranks))
