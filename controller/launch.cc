@@ -2,10 +2,20 @@
 
 #include <utility>
 
-namespace baton::controller {
-namespace {
+#include "base/status_macros.h"
+#include "schedules/compile.h"
 
-v1::AttachResponse StartCommand(const v1::Job& job, int rank, const v1::Program& program) {
+namespace baton::controller {
+
+absl::StatusOr<Launch> Launch::Compile(const v1::JobSpec& job) {
+  Launch launch;
+  ASSIGN_OR_RETURN(launch.programs_, schedules::CompileJob(job));
+  ASSIGN_OR_RETURN(launch.evaluations_, schedules::CompileEvaluation(job));
+  launch.sent_.resize(launch.programs_.size());
+  return launch;
+}
+
+v1::AttachResponse Launch::StartCommand(const v1::Job& job, int rank) const {
   v1::AttachResponse message;
   message.mutable_start()->set_slot(job.ranks(rank).slot());
   v1::RankAssignment& assignment = *message.mutable_start()->mutable_assignment();
@@ -13,14 +23,10 @@ v1::AttachResponse StartCommand(const v1::Job& job, int rank, const v1::Program&
   assignment.set_attempt(job.attempt());
   assignment.set_rank(rank);
   *assignment.mutable_spec() = job.spec();
-  *assignment.mutable_program() = program;
+  *assignment.mutable_program() = programs_[rank];
+  *assignment.mutable_evaluation() = evaluations_[rank];
   return message;
 }
-
-}  // namespace
-
-Launch::Launch(std::vector<v1::Program> programs)
-    : programs_(std::move(programs)), sent_(programs_.size()) {}
 
 void Launch::Reconnect(int rank, bool holds) { sent_[rank] = {.start = holds}; }
 
@@ -34,8 +40,7 @@ void Launch::Instruct(const LiveJob& job, WorkerPool& workers) {
     if (link == nullptr) continue;
     Sent& sent = sent_[rank];
     // Even a rank that is to be killed is started, so that each ends with its worker's report.
-    if (!std::exchange(sent.start, true))
-      link->Send(StartCommand(job.job(), rank, programs_[rank]));
+    if (!std::exchange(sent.start, true)) link->Send(StartCommand(job.job(), rank));
     if (job.wants_kill()) {
       if (!std::exchange(sent.kill, true)) link->Send(KillCommand(job.Key(rank)));
       continue;

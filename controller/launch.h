@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "baton/v1/program.pb.h"
 #include "controller/live_job.h"
 #include "controller/worker_pool.h"
@@ -13,8 +14,8 @@ namespace baton::controller {
 // job's record, so after any reconnection they are simply sent again.
 class Launch {
  public:
-  // One program a rank.
-  explicit Launch(std::vector<v1::Program> programs);
+  // Compiles the programs of a resolved job with a concrete layout.
+  static absl::StatusOr<Launch> Compile(const v1::JobSpec& job);
 
   // The rank's worker has reconnected. It `holds` the rank if the start arrived.
   void Reconnect(int rank, bool holds);
@@ -30,7 +31,13 @@ class Launch {
     bool kill = false;
   };
 
+  Launch() = default;
+
+  v1::AttachResponse StartCommand(const v1::Job& job, int rank) const;
+
+  // One a rank.
   std::vector<v1::Program> programs_;
+  std::vector<v1::Program> evaluations_;
   std::vector<Sent> sent_;
 };
 

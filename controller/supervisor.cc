@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "controller/placement.h"
-#include "schedules/compile.h"
 
 namespace baton::controller {
 
@@ -16,9 +15,9 @@ absl::StatusOr<std::unique_ptr<Supervisor>> Supervisor::Create(JobTable& jobs, O
     supervisor->schedule_from_ = now + kReconnectWait;
     if (!live.record().has_attempt()) continue;
     const v1::Job& job = live.job();
-    auto programs = schedules::CompileJob(job.spec());
-    RETURN_IF_ERROR(WithContext(programs.status(), absl::StrCat("stored job ", job.name())));
-    supervisor->launches_.emplace(job.id(), *std::move(programs));
+    auto launch = Launch::Compile(job.spec());
+    RETURN_IF_ERROR(WithContext(launch.status(), absl::StrCat("stored job ", job.name())));
+    supervisor->launches_.emplace(job.id(), *std::move(launch));
     for (const v1::RankPlacement& place : job.ranks()) {
       const v1::RankRecord& rank = live.record().attempt().ranks(place.rank());
       if (rank.gone()) continue;
@@ -240,17 +239,17 @@ void Supervisor::Schedule(absl::Time now) {
 }
 
 void Supervisor::Start(LiveJob& job, const Placement& placement, absl::Time now) {
-  absl::StatusOr<std::vector<v1::Program>> programs = schedules::CompileJob(job.job().spec());
-  if (programs.ok()) {
+  absl::StatusOr<Launch> launch = Launch::Compile(job.job().spec());
+  if (launch.ok()) {
     job.Start(placement, now);
-    launches_.emplace(job.job().id(), *std::move(programs));
+    launches_.emplace(job.job().id(), *std::move(launch));
     int rank = 0;
     for (const Seat& seat : placement.seats) {
       workers_.Find(seat.worker_id)->ranks[job.Key(rank++)] = seat.slot;
     }
   } else {
     // It compiled when it was admitted, but perhaps by another version of Baton.
-    job.Refuse(programs.status().message(), now);
+    job.Refuse(launch.status().message(), now);
   }
   Changed(job);
 }

@@ -84,6 +84,17 @@ void AddJob(const v1::Job& job, Gauges& gauges) {
   set("baton_job_learning_rate", "The last step's learning rate.", step.learning_rate());
   set("baton_job_tokens_per_second", "The last step's throughput.", step.tokens_per_second());
   set("baton_job_step_seconds", "The last step's wall time.", step.step_seconds());
+  if (step.has_mtp_loss()) {
+    set("baton_job_mtp_loss", "The last step's multi-token prediction loss.", step.mtp_loss());
+  }
+  if (step.has_zero_gradients()) {
+    set("baton_job_zero_gradients", "The elements of the last step's gradient that were zero.",
+        step.zero_gradients());
+  }
+  if (step.has_peak_tensor_bytes()) {
+    set("baton_job_peak_tensor_bytes", "The most that tensors took on any rank in the last step.",
+        step.peak_tensor_bytes());
+  }
   if (job.has_latest_validation()) {
     set("baton_job_validation_loss", "The newest validation loss.", job.latest_validation().loss());
   }

@@ -43,11 +43,18 @@ std::string StepToJson(const v1::StepMetrics& step) {
   };
   add("lm_loss", step.lm_loss());
   add("aux_loss", step.aux_loss());
+  if (step.has_mtp_loss()) add("mtp_loss", step.mtp_loss());
   add("grad_norm", step.grad_norm());
   add("learning_rate", step.learning_rate());
   add("step_seconds", step.step_seconds());
   add("tokens_per_second", step.tokens_per_second());
   if (step.has_validation_loss()) add("validation_loss", step.validation_loss());
+  if (step.has_zero_gradients()) {
+    absl::StrAppend(&json, ",\"zero_gradients\":", step.zero_gradients());
+  }
+  if (step.has_peak_tensor_bytes()) {
+    absl::StrAppend(&json, ",\"peak_tensor_bytes\":", step.peak_tensor_bytes());
+  }
   absl::StrAppend(&json, ",\"skipped\":", step.skipped() ? "true" : "false");
   if (!step.phase_seconds().empty()) {
     const std::map<std::string, double> sorted(step.phase_seconds().begin(),

@@ -1,0 +1,6 @@
+cc_library(
+    name = "plan",
+    hdrs = ["command.h"],
+    visibility = ["//cli:__pkg__"],
+    deps = ["//cli:reports"],
+)
