@@ -7,7 +7,6 @@
 #include "schedules/orders.h"
 #include "schedules/programs.h"
 #include "schedules/requirements.h"
-#include "schedules/verifier.h"
 
 namespace baton::schedules {
 namespace {
@@ -22,22 +21,9 @@ Mesh Miniature(v1::Parallelism layout) {
   return Mesh(layout);
 }
 
-absl::StatusOr<std::vector<v1::Program>> Compile(const v1::JobSpec& job, Purpose purpose) {
-  const v1::Parallelism& layout = job.parallelism();
-  const int microbatches =
-      job.training().global_batch_size() / job.training().micro_batch_size() / layout.data();
-  if (const auto broken =
-          CheckSchedule(layout.schedule(), layout.pipeline(), layout.chunks(), microbatches)) {
-    return absl::InvalidArgumentError(broken->rule);
-  }
-
-  const Mesh mesh(layout);
-  const std::vector<Order> orders = purpose == Purpose::kTraining
-                                        ? TrainingOrders(layout, microbatches)
-                                        : EvaluationOrders(layout, microbatches);
-  ASSIGN_OR_RETURN(const std::vector<v1::Program> pipeline, BuildPrograms(mesh, orders));
-  RETURN_IF_ERROR(WithContext(VerifyPrograms(Miniature(layout), pipeline, microbatches, purpose),
-                              "the compiled schedule is wrong"));
+absl::StatusOr<std::vector<v1::Program>> CompileEveryRank(const v1::JobSpec& job, Purpose purpose) {
+  ASSIGN_OR_RETURN(const std::vector<v1::Program> pipeline, CompilePipeline(job, purpose));
+  const Mesh mesh(job.parallelism());
   std::vector<v1::Program> programs;
   programs.reserve(mesh.size());
   for (int rank = 0; rank < mesh.size(); ++rank) {
@@ -48,12 +34,30 @@ absl::StatusOr<std::vector<v1::Program>> Compile(const v1::JobSpec& job, Purpose
 
 }  // namespace
 
+absl::StatusOr<std::vector<v1::Program>> CompilePipeline(const v1::JobSpec& job, Purpose purpose) {
+  const v1::Parallelism& layout = job.parallelism();
+  const int microbatches =
+      job.training().global_batch_size() / job.training().micro_batch_size() / layout.data();
+  if (const auto broken =
+          CheckSchedule(layout.schedule(), layout.pipeline(), layout.chunks(), microbatches)) {
+    return absl::InvalidArgumentError(broken->rule);
+  }
+
+  const std::vector<Order> orders = purpose == Purpose::kTraining
+                                        ? TrainingOrders(layout, microbatches)
+                                        : EvaluationOrders(layout, microbatches);
+  ASSIGN_OR_RETURN(std::vector<v1::Program> pipeline, BuildPrograms(Mesh(layout), orders));
+  RETURN_IF_ERROR(WithContext(VerifyPrograms(Miniature(layout), pipeline, microbatches, purpose),
+                              "the compiled schedule is wrong"));
+  return pipeline;
+}
+
 absl::StatusOr<std::vector<v1::Program>> CompileJob(const v1::JobSpec& job) {
-  return Compile(job, Purpose::kTraining);
+  return CompileEveryRank(job, Purpose::kTraining);
 }
 
 absl::StatusOr<std::vector<v1::Program>> CompileEvaluation(const v1::JobSpec& job) {
-  return Compile(job, Purpose::kEvaluation);
+  return CompileEveryRank(job, Purpose::kEvaluation);
 }
 
 }  // namespace baton::schedules

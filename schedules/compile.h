@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "baton/v1/job.pb.h"
 #include "baton/v1/program.pb.h"
+#include "schedules/verifier.h"
 
 namespace baton::schedules {
 
@@ -14,6 +15,10 @@ absl::StatusOr<std::vector<v1::Program>> CompileJob(const v1::JobSpec& job);
 
 // The same for evaluation: the forwards of as many microbatches as a training step has.
 absl::StatusOr<std::vector<v1::Program>> CompileEvaluation(const v1::JobSpec& job);
+
+// What either of those copies to every rank: one program for each Mesh::PipelineIndex. Its cost
+// does not grow with the other axes.
+absl::StatusOr<std::vector<v1::Program>> CompilePipeline(const v1::JobSpec& job, Purpose purpose);
 
 }  // namespace baton::schedules
 

@@ -50,7 +50,7 @@ inline std::vector<v1::Parallelism> EverySchedule(int ranks, Axes axes = {}, int
 }
 
 inline std::string Describe(const v1::Parallelism& layout, int microbatches) {
-  return absl::StrCat(layout, " with ", microbatches, " microbatches");
+  return absl::StrCat(layout.ShortDebugString(), " with ", microbatches, " microbatches");
 }
 
 // With the same costs on every stage.
