@@ -1,0 +1,25 @@
+cc_library(
+    name = "schedule",
+    srcs = [
+        "arguments.cc",
+        "command.cc",
+        "drawings.h",
+        "report.cc",
+        "report.h",
+        "svg_drawing.cc",
+        "text_drawing.cc",
+    ],
+    hdrs = ["command.h"],
+    visibility = ["//cli:__pkg__"],
+    deps = [
+        "//base:status_macros",
+        "//cli:reports",
+        "//proto:job",
+        "//schedules:mesh",
+        "//schedules:orders",
+        "//schedules:requirements",
+        "//schedules:simulator",
+        "//spec:names",
+        "@libs//:cli11",
+    ],
+)
