@@ -23,6 +23,7 @@ namespace {
 struct Gpu {
   std::string name;
   int major_version;
+  size_t memory_bytes;
 };
 
 absl::StatusOr<std::vector<Gpu>> ListGpus() {
@@ -31,7 +32,7 @@ absl::StatusOr<std::vector<Gpu>> ListGpus() {
   try {
     for (int i = 0; i < c10::cuda::device_count_ensure_non_zero(); ++i) {
       const cudaDeviceProp* properties = at::cuda::getDeviceProperties(i);
-      gpus.push_back({properties->name, properties->major});
+      gpus.push_back({properties->name, properties->major, properties->totalGlobalMem});
     }
   } catch (const c10::Error& error) {
     return absl::FailedPreconditionError(error.what_without_backtrace());
@@ -56,7 +57,10 @@ bool HasGroupedProduct(const v1::JobSpec& job, const Gpu& gpu) {
 v1::DeviceReport ProbeDevices() {
   v1::DeviceReport report;
   if (const absl::StatusOr<std::vector<Gpu>> gpus = ListGpus(); gpus.ok()) {
-    for (const Gpu& gpu : *gpus) report.add_gpus(gpu.name);
+    for (const Gpu& gpu : *gpus) {
+      report.add_gpus(gpu.name);
+      report.add_gpu_memory_bytes(static_cast<int64_t>(gpu.memory_bytes));
+    }
   } else {
     report.set_no_gpu_reason(gpus.status().message());
   }
