@@ -59,6 +59,27 @@ cc_library(
     ],
 )
 
+genrule(
+    name = "health_sources",
+    srcs = ["health.proto"],
+    outs = [
+        "health.pb.cc",
+        "health.pb.h",
+    ],
+    cmd = "$(location @libs//:bin/protoc) --cpp_out=$(BINDIR) $<",
+    tools = ["@libs//:bin/protoc"],
+)
+
+# Nothing calls it: linking it puts the description where reflection looks.
+cc_library(
+    name = "health_description",
+    srcs = [":health_sources"],
+    copts = ["-w"],
+    tags = ["generated"],
+    deps = ["@libs//:protobuf"],
+    alwayslink = True,
+)
+
 cc_library(
     name = "server",
     srcs = [
@@ -78,6 +99,7 @@ cc_library(
         "//worker/agent:__pkg__",
     ],
     deps = [
+        ":health_description",
         ":supervisor",
         "//base:address",
         "//base:status_macros",

@@ -74,6 +74,7 @@ cc_binary(
 
 cc_test(
     name = "agent_test",
+    size = "small",
     srcs = glob(["*_test.cc"]),
     data = [":fake_engine"],
     deps = [
