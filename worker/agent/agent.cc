@@ -48,7 +48,7 @@ absl::Status CheckAdvertised(const std::string& host) {
   const absl::Status usable = host == "0.0.0.0" || host == "::"
                                   ? absl::UnavailableError("other ranks could not dial it")
                                   : CheckCanListen({host, 0});
-  if (usable.ok()) return usable;
+  if (usable.ok()) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(
       "the advertised address must be one name or IP address of this machine, without a port, but ",
       host, " is not: ", usable.message()));

@@ -35,7 +35,7 @@ absl::StatusOr<int> ThreadsFromEnvironment() {
 
 absl::StatusOr<std::string> FindEngine(const std::string& engine_path) {
   std::error_code error;
-  const std::string path =
+  std::string path =
       engine_path.empty()
           ? std::filesystem::read_symlink("/proc/self/exe", error).replace_filename("baton-engine")
           : std::filesystem::absolute(engine_path, error);
