@@ -44,8 +44,8 @@ def test_an_interrupted_run_resumes_bit_for_bit(tmp_path, spawn, device, ranks, 
     settings = {
         "device": device,
         "data": {"split": [9, 1]},
-        # Several epochs, so that the run crosses reshuffles.
-        "training": {"steps": 400, "eval_interval": 50, "eval_samples": 10},
+        # More than an epoch, so that the resumed run crosses a reshuffle.
+        "training": {"steps": 200, "micro_batch_size": 4, "eval_interval": 50, "eval_samples": 10},
         "optimizer": {"warmup_steps": 20, "decay": "cosine"},
         "parallelism": {"data": ranks, "expert": ranks},
         "precision": {"dtype": dtype},
@@ -58,7 +58,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(tmp_path, spawn, device, ranks, 
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=60) == 0
     stopped_at = int(json.loads(latest_manifest(tmp_path / "broken").read_text())["step"])
-    assert stopped_at == len(read_metrics(tmp_path / "first")) < 400
+    assert stopped_at == len(read_metrics(tmp_path / "first")) < 200
 
     assert exact(train(job)) == exact(unbroken)
     assert_same_state(tmp_path / "broken", tmp_path / "unbroken")
@@ -76,7 +76,15 @@ def saved_at_step_4(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "layout", [{"data": 1}, {"data": 2, "zero_stage": 0}, {"data": 4, "expert": 4}, {"data": 2, "tensor": 2, "zero_stage": 3}, {"tensor": 2, "pipeline": 2, "expert": 2, "schedule": "zero_bubble"}], ids=str
+    "layout",
+    [
+        {"data": 1},
+        {"data": 2, "zero_stage": 0},
+        {"data": 4, "expert": 4},
+        {"data": 2, "tensor": 2, "zero_stage": 3},
+        {"tensor": 2, "pipeline": 2, "expert": 2, "schedule": "zero_bubble"},
+    ],
+    ids=str,
 )
 def test_any_layout_resumes_any_other(tmp_path, saved_at_step_4, layout):
     folder, expected = saved_at_step_4

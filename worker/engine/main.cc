@@ -67,6 +67,8 @@ int Main(int argc, char** argv) {
     return 2;
   }
   absl::InstallFailureSignalHandler({});
+  // Gloo announces each group there, which would crowd a failure's cause out of the log's tail.
+  std::cout.setstate(std::ios::failbit);
   comm::PrepareNccl(assignment->host());
   KeepFreedMemory();
   at::set_num_threads(assignment->threads());
