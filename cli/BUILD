@@ -1,4 +1,4 @@
-package(default_visibility = ["//visibility:private"])
+package(default_visibility = ["//cli:__subpackages__"])
 
 # What the CLI prints.
 cc_library(
@@ -20,6 +20,21 @@ cc_library(
         "//proto:client",
         "//spec:fields",
         "//spec:names",
+    ],
+)
+
+cc_library(
+    name = "checked_job",
+    srcs = ["checked_job.cc"],
+    hdrs = ["checked_job.h"],
+    deps = [
+        ":reports",
+        "//preflight:files",
+        "//schedules:mesh",
+        "//spec:job_file",
+        "//spec:parameters",
+        "//spec:problems",
+        "//spec:resolve",
     ],
 )
 
@@ -51,8 +66,6 @@ cc_library(
 cc_binary(
     name = "baton",
     srcs = [
-        "checked_job.cc",
-        "checked_job.h",
         "client_commands.cc",
         "commands.h",
         "daemons.cc",
@@ -66,10 +79,12 @@ cc_binary(
     ],
     visibility = ["//:__pkg__"],
     deps = [
+        ":checked_job",
         ":client",
         ":local_machine",
         ":reports",
         "//base:status_macros",
+        "//cli/schedule",
         "//controller:server",
         "//data:source_files",
         "//metrics:step_json",

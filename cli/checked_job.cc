@@ -41,13 +41,16 @@ Json CheckToJson(const CheckedJob& job) {
   if (job.valid() && job.findings) {
     const spec::ParameterCount count = spec::CountParameters(job.spec.model());
     const std::optional<int64_t> step = job.findings->checkpoint_step;
-    members.insert(members.end(), {{"parameters", count.total},
-                                   {"active_parameters", count.active},
-                                   {"world_size", schedules::WorldSize(job.spec.parallelism())},
-                                   {"train_samples", job.findings->train_samples},
-                                   {"validation_samples", job.findings->validation_samples},
-                                   {"checkpoint_step", step ? Json(*step) : Json()},
-                                   {"job", Json::FromMessage(job.spec)}});
+    const v1::Parallelism& layout = job.spec.parallelism();
+    members.insert(
+        members.end(),
+        {{"parameters", count.total},
+         {"active_parameters", count.active},
+         {"world_size", layout.automatic() ? Json() : Json(schedules::WorldSize(layout))},
+         {"train_samples", job.findings->train_samples},
+         {"validation_samples", job.findings->validation_samples},
+         {"checkpoint_step", step ? Json(*step) : Json()},
+         {"job", Json::FromMessage(job.spec)}});
   }
   return Json::Object(members);
 }

@@ -13,6 +13,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
+#include "cli/schedule/command.h"
 #include "spec/names.h"
 
 namespace baton::cli {
@@ -45,6 +46,7 @@ class CommandLine {
         "  baton submit job.yaml && baton wait my-job\n\n"
         "Exit status: 0 success or a saved stop, 1 failure, 2 invalid input.");
     AddLocalCommands();
+    AddLayoutCommands();
     AddDaemons();
     AddQueueCommands();
     AddJobCommands();
@@ -124,6 +126,15 @@ class CommandLine {
                              [this] { return Validate(job_, skip_file_checks_, client_.json); });
     AddJobFile(validate);
     AddSkipFileChecks(validate);
+  }
+
+  void AddLayoutCommands() {
+    AddScheduleOptions(Add("schedule", kScheduleDescription, kScheduleExamples,
+                           [this] {
+                             schedule_.json = client_.json;
+                             return Schedule(schedule_);
+                           }),
+                       schedule_);
   }
 
   void AddDaemons() {
@@ -241,6 +252,7 @@ class CommandLine {
 
   ClientOptions client_ = {.controller = kDefaultController};
   RunOptions run_;
+  ScheduleOptions schedule_;
   controller::Server::Options server_;
   agent::Agent::Options worker_;
   // A file, a name or an id.

@@ -124,7 +124,63 @@ void CheckInitialWeights(const v1::JobSpec& job, spec::Problems& problems) {
   Report(checkpoint::OpenInitialWeights(job).status(), kInitFrom, problems);
 }
 
+bool IsInside(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  const auto [left, rest] = std::ranges::mismatch(folder, path);
+  return left == folder.end() && rest != path.end();
+}
+
+void CheckTrace(const v1::JobSpec& job, const Findings& findings, spec::Problems& problems) {
+  constexpr std::string_view kFile = "trace.file";
+  if (!job.has_trace() || !problems.Sound({"name", "trace"})) return;
+  const std::filesystem::path file = job.trace().file();
+  const std::filesystem::path folder = file.parent_path();
+  const std::string& checkpoints = job.checkpoint().directory();
+  std::error_code error;
+  const bool exists = std::filesystem::exists(file, error);
+  if (const std::optional<std::string> input = InputAt(file, job, problems.file())) {
+    problems.Error(kFile, absl::StrCat("would overwrite the job's input ", *input));
+  } else if (file == checkpoints || std::filesystem::is_directory(file, error)) {
+    problems.Error(kFile, absl::StrCat(file.string(), " is a folder; name a file"));
+  } else if (IsInside(folder, checkpoints)) {
+    problems.Error(kFile, "lies among the job's checkpoints; choose another folder");
+  } else if (folder != checkpoints &&
+             access((exists ? file : folder / "").c_str(), exists ? W_OK : W_OK | X_OK) != 0) {
+    Report(absl::ErrnoToStatus(errno, absl::StrCat("cannot write to ", file.string())), kFile,
+           problems);
+  }
+  if (findings.checkpoint_step >= job.trace().step()) {
+    problems.Warning("trace.step", absl::StrCat("nothing is recorded, because the job resumes "
+                                                "after step ",
+                                                *findings.checkpoint_step));
+  }
+}
+
 }  // namespace
+
+std::optional<std::string> InputAt(const std::string& path, const v1::JobSpec& job,
+                                   const std::string& job_file) {
+  std::vector<std::string> inputs = {job_file};
+  for (const v1::DataSource& source : job.data().sources()) {
+    const absl::StatusOr<data::SourceFiles> files = data::FindSourceFiles(source.path());
+    if (!files.ok()) continue;
+    for (const std::string& file : files->paths) {
+      inputs.insert(inputs.end(), {file, file + ".bin", file + ".idx"});
+    }
+  }
+  std::error_code error;
+  if (job.model().has_init_from()) {
+    // The files of a Hugging Face folder are often links to elsewhere.
+    for (std::filesystem::recursive_directory_iterator entry(job.model().init_from(), error), end;
+         !error && entry != end; entry.increment(error)) {
+      if (entry.depth() > 0) entry.disable_recursion_pending();
+      inputs.push_back(entry->path());
+    }
+  }
+  for (const std::string& input : inputs) {
+    if (std::filesystem::equivalent(input, path, error)) return input;
+  }
+  return std::nullopt;
+}
 
 Findings CheckFiles(const v1::JobSpec& job, spec::Problems& problems) {
   Findings findings;
@@ -136,6 +192,7 @@ Findings CheckFiles(const v1::JobSpec& job, spec::Problems& problems) {
   if (CheckDirectory(job, corpus.get(), findings, problems) && !findings.checkpoint_step) {
     CheckInitialWeights(job, problems);
   }
+  CheckTrace(job, findings, problems);
   return findings;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "baton/v1/job.pb.h"
 #include "spec/problems.h"
@@ -22,6 +23,11 @@ struct Findings {
 // and resumed. `job` and `problems` come from spec::Resolve; what is in doubt is skipped. Writes
 // nothing.
 Findings CheckFiles(const v1::JobSpec& job, spec::Problems& problems);
+
+// The input of a resolved job that writing to `path` would destroy: `job_file`, a data file, or a
+// file of the weights to start from.
+std::optional<std::string> InputAt(const std::string& path, const v1::JobSpec& job,
+                                   const std::string& job_file);
 
 }  // namespace baton::preflight
 

@@ -192,6 +192,41 @@ TEST_F(PreflightTest, ACheckpointWinsOverAnInitFromThatHasGone) {
   EXPECT_EQ(findings_.checkpoint_step, 50);
 }
 
+TEST_F(PreflightTest, ACheckpointThatNamesNoMtpDepthHasNone) {
+  ASSERT_THAT(Check(kName, kModel, kData, kTraining), IsEmpty());
+  job_.mutable_model()->clear_mtp();
+  Save();
+  EXPECT_THAT(Check(kName, kModel, kData, kTraining), IsEmpty());
+  EXPECT_THAT(
+      Check(kName, absl::StrReplaceAll(kModel, {{"moe:", "mtp: {depth: 1}, moe:"}}), kData,
+            kTraining),
+      ElementsAre(kResumeNote, "job.yaml:2: model.mtp.depth: is 1, but the checkpoint has 0"));
+  EXPECT_THAT(Check("name: tune\nmodel: {init_from: tiny}\n", kData, kTraining), IsEmpty());
+  EXPECT_THAT(
+      Check("name: tune\nmodel: {init_from: tiny, mtp: {depth: 1}}\n", kData, kTraining),
+      ElementsAre(
+          "job.yaml:2: model.mtp.depth: is 1, but the model in init_from has 0; remove this key"));
+}
+
+TEST_F(PreflightTest, ATraceHarmsNoInput) {
+  const auto check = [&](std::string_view file) {
+    return Check(kName, kModel, kData, kTraining, "trace: {step: 7, file: ", file, "}\n");
+  };
+  EXPECT_THAT(check("trace.json"), IsEmpty());
+  EXPECT_THAT(check("tiny/trace.json"), IsEmpty());
+  EXPECT_THAT(check("text.txt"),
+              ElementsAre(HasSubstr("would overwrite the job's input text.txt")));
+  EXPECT_THAT(check("job.yaml"),
+              ElementsAre(HasSubstr("would overwrite the job's input job.yaml")));
+  EXPECT_THAT(check("absent/trace.json"), ElementsAre(HasSubstr("cannot write to absent/")));
+  EXPECT_THAT(check("tiny"), ElementsAre(HasSubstr("is a folder")));
+
+  SaveTheUsualJob();
+  EXPECT_THAT(check("trace.json"), ElementsAre(HasSubstr("the job resumes after step 50")));
+  EXPECT_THAT(check("tiny/attempt-0001/step-00000050/manifest.json"),
+              ::testing::Contains(HasSubstr("lies among the job's checkpoints")));
+}
+
 TEST_F(PreflightTest, InitFromMustHoldWeights) {
   folder_.Write("hf/config.json", R"({"model_type": "mixtral", "num_hidden_layers": 1})");
   EXPECT_THAT(

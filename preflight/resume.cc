@@ -43,10 +43,13 @@ std::string Changed(std::string_view now, std::string_view before) {
 std::vector<Difference> ResumeDifferences(const v1::JobSpec& resolved,
                                           const v1::DataFingerprint* data,
                                           const v1::CheckpointManifest& manifest) {
-  const v1::JobSpec& saved = manifest.job();
+  v1::JobSpec saved = manifest.job();
+  *saved.mutable_model() = spec::WithWholeShape(saved.model());
+  v1::JobSpec current = resolved;
+  *current.mutable_model() = spec::WithWholeShape(current.model());
   std::vector<Difference> differences;
   const auto compare = [&](std::string_view key) {
-    const std::string now = spec::ValueText(resolved, key).value_or("none");
+    const std::string now = spec::ValueText(current, key).value_or("none");
     const std::string before = spec::ValueText(saved, key).value_or("none");
     if (now != before) differences.push_back({std::string(key), Changed(now, before)});
   };

@@ -80,9 +80,12 @@ cc_library(
         "hugging_face_config.h",
         "init_from.cc",
         "init_from.h",
+        "layout_rules.cc",
+        "layout_rules.h",
         "resolve.cc",
         "rules.h",
         "rules_data.cc",
+        "rules_layout.cc",
         "rules_limits.cc",
         "rules_model.cc",
         "rules_training.cc",
@@ -90,6 +93,7 @@ cc_library(
     hdrs = ["resolve.h"],
     deps = [
         ":fields",
+        ":names",
         ":problems",
         ":yaml",
         "//base:file_system",
@@ -98,6 +102,9 @@ cc_library(
         "//checkpoint:manifest",
         "//data:source_files",
         "//proto:job",
+        "//schedules:mesh",
+        "//schedules:requirements",
+        "//schedules:sharding",
     ],
 )
 
@@ -117,6 +124,7 @@ cc_test(
     name = "spec_test",
     srcs = glob(["*_test.cc"]),
     deps = [
+        ":fields",
         ":learning_rate",
         ":names",
         ":resolve",

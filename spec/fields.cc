@@ -7,6 +7,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "google/protobuf/text_format.h"
 #include "spec/names.h"
 
 namespace baton::spec {
@@ -37,6 +38,12 @@ Field FindField(const v1::JobSpec& job, std::string_view key) {
 
 }  // namespace
 
+v1::Model WithWholeShape(v1::Model model) {
+  const int depth = model.mtp().depth();
+  model.mutable_mtp()->set_depth(depth);
+  return model;
+}
+
 std::optional<std::string> ValueText(const v1::JobSpec& job, std::string_view key) {
   const Field field = FindField(job, key);
   if (!field.is_set()) return std::nullopt;
@@ -66,6 +73,26 @@ std::optional<double> NumberAt(const v1::JobSpec& job, std::string_view key) {
     default:
       return field.reflection().GetDouble(*field.message, field.descriptor);
   }
+}
+
+void SetValue(v1::JobSpec& job, std::string_view key, std::string_view text) {
+  Message* message = &job;
+  const FieldDescriptor* field = nullptr;
+  for (const std::string_view name : absl::StrSplit(key, '.')) {
+    if (field != nullptr) message = message->GetReflection()->MutableMessage(message, field);
+    field = message->GetDescriptor()->FindFieldByName(name);
+    CHECK(field != nullptr) << key;
+  }
+  message->GetReflection()->ClearField(message, field);
+  if (text.empty()) return;
+  if (const google::protobuf::EnumDescriptor* type = field->enum_type()) {
+    for (int i = 0; i < type->value_count(); ++i) {
+      if (EnumName(*type, type->value(i)->number()) == text) text = type->value(i)->name();
+    }
+  }
+  CHECK(google::protobuf::TextFormat::MergeFromString(absl::StrCat(field->name(), ": ", text),
+                                                      message))
+      << key;
 }
 
 std::string NumberText(double number) {

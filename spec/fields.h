@@ -19,8 +19,11 @@ inline constexpr std::string_view kShapeKeys[] = {
     "model.tie_embeddings",  "model.norm_epsilon",
     "model.rope_theta",      "model.moe.num_experts",
     "model.moe.top_k",       "model.moe.expert_hidden_size",
-    "model.moe.renormalize",
+    "model.moe.renormalize", "model.mtp.depth",
 };
+
+// Sets the shape keys that a model from an earlier release or from Hugging Face cannot have.
+v1::Model WithWholeShape(v1::Model model);
 
 // These take the full key of a single value, such as "model.moe.top_k", and are empty if it is
 // unset.
@@ -28,6 +31,9 @@ inline constexpr std::string_view kShapeKeys[] = {
 // As a job file would write it. Different values give different text.
 std::optional<std::string> ValueText(const v1::JobSpec& job, std::string_view key);
 std::optional<double> NumberAt(const v1::JobSpec& job, std::string_view key);
+
+// `text` is a valid number, enum value or list, as a job file would write it, or "" to unset `key`.
+void SetValue(v1::JobSpec& job, std::string_view key, std::string_view text);
 
 // The shortest text that reads back as `number`, without an exponent if it is a modest whole
 // number.

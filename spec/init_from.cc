@@ -27,13 +27,14 @@ void Report(const absl::Status& status, std::string_view key, Problems& problems
 // The job's own keys win, so that its training settings apply.
 void Inherit(v1::Model base, v1::JobSpec& job) {
   base.clear_init_std();
+  if (job.model().mtp().has_depth() && job.model().mtp().depth() == 0) base.clear_mtp();
   base.MergeFrom(job.model());
   *job.mutable_model() = std::move(base);
 }
 
 void RefuseContradictions(const v1::Model& base, const v1::JobSpec& job, Problems& problems) {
   v1::JobSpec theirs;
-  *theirs.mutable_model() = base;
+  *theirs.mutable_model() = WithWholeShape(base);
   for (const std::string_view key : kShapeKeys) {
     const std::optional<std::string> given = ValueText(job, key);
     const std::optional<std::string> fixed = ValueText(theirs, key);
@@ -60,6 +61,11 @@ void CheckSequenceLength(const HuggingFaceConfig& config, int length, Problems& 
 void ApplyHuggingFace(const std::string& path, v1::JobSpec& job, Problems& problems) {
   const absl::StatusOr<HuggingFaceConfig> config = ReadHuggingFaceConfig(path);
   if (!config.ok()) return Report(config.status(), kKey, problems);
+  if (job.model().mtp().depth() > 0 && problems.Sound({"model.mtp.depth"})) {
+    problems.Error("model.mtp.depth",
+                   "the Hugging Face model in init_from has no multi-token prediction modules to "
+                   "start from; remove `model.mtp`");
+  }
   RefuseContradictions(config->model, job, problems);
   CheckSequenceLength(*config, job.data().sequence_length(), problems);
   if (!job.model().moe().has_aux_loss_coeff()) {
@@ -98,6 +104,11 @@ bool ApplyOwnCheckpoint(v1::JobSpec& job, Problems& problems) {
   return true;
 }
 
+bool HasWholeShape(v1::JobSpec job) {
+  *job.mutable_model() = WithWholeShape(job.model());
+  return std::ranges::all_of(kShapeKeys, [&](auto key) { return ValueText(job, key).has_value(); });
+}
+
 void Apply(v1::JobSpec& job, Problems& problems) {
   FileSystem& files = LocalFileSystem();
   const std::string folder = job.model().init_from();
@@ -116,8 +127,7 @@ void Apply(v1::JobSpec& job, Problems& problems) {
                                                   : " is a file; name the model's folder"));
   } else if (!absl::IsNotFound(info.status())) {
     Report(info.status(), kKey, problems);
-  } else if (!std::ranges::all_of(kShapeKeys,
-                                  [&](auto key) { return ValueText(job, key).has_value(); })) {
+  } else if (!HasWholeShape(job)) {
     // A job with its whole shape was resolved on a machine that sees the folder. Loading the
     // weights still fails if the folder is missing there.
     problems.Error(kKey, absl::StrCat(folder,

@@ -22,6 +22,7 @@ class InitFromTest : public JobFileTest {
     expected.set_architecture(v1::ARCHITECTURE_GPT);
     expected.set_init_from(folder_.Path("hf"));
     expected.mutable_moe()->set_z_loss_coeff(0);
+    expected.mutable_mtp()->set_depth(0);
     EXPECT_EQ(job_.model().DebugString(), expected.DebugString());
   }
 };
@@ -187,6 +188,14 @@ TEST_F(InitFromTest, RefusesAJobThatDoesNotFitTheModel) {
           "job.yaml:7: data.tokenizer: the model in init_from has its own tokenizer, which this "
           "release cannot apply to text; train on its Megatron .bin/.idx token files, or write "
           "`tokenizer: bytes` to feed it bytes anyway"));
+}
+
+TEST_F(InitFromTest, AHuggingFaceModelHasNoPredictionModules) {
+  WriteConfig("mixtral", R"("num_hidden_layers": 1)");
+  EXPECT_THAT(Load(kName, "model: {init_from: hf, moe: {aux_loss_coeff: 0}, mtp: {depth: 1}}\n",
+                   kData, kTraining),
+              ElementsAre("job.yaml:2: model.mtp.depth: the Hugging Face model in init_from has no "
+                          "multi-token prediction modules to start from; remove `model.mtp`"));
 }
 
 TEST_F(InitFromTest, RefusesAMistypedFolder) {

@@ -83,6 +83,12 @@ v1::JobSpec ReadJobFile(Problems& problems) {
     if (job.name().empty()) problems.Doubt("checkpoint.directory");
   }
   paths.MakeAbsolute("checkpoint.directory", *job.mutable_checkpoint()->mutable_directory());
+  if (job.has_trace()) {
+    if (!job.trace().has_file()) {
+      job.mutable_trace()->set_file(job.name() + "-trace.json");
+    }
+    paths.MakeAbsolute("trace.file", *job.mutable_trace()->mutable_file());
+  }
   return job;
 }
 

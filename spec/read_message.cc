@@ -33,6 +33,11 @@ class Reader {
   void ReadSection(const YamlNode& node, const std::string& section, Message& message) {
     if (node.is_empty()) return;
     const google::protobuf::Descriptor& type = *message.GetDescriptor();
+    if (auto* layout = google::protobuf::DynamicCastMessage<v1::Parallelism>(&message);
+        layout != nullptr && node.kind != Kind::kMap) {
+      if (absl::AsciiStrToLower(node.text) == "auto") return layout->set_automatic(true);
+      return WrongType(node, section, "`auto`, or keys and values, such as {data: ...}");
+    }
     if (node.kind != Kind::kMap) {
       return WrongType(node, section,
                        absl::StrCat("keys and values, such as {", type.field(0)->name(), ": ...}"));
@@ -87,7 +92,9 @@ class Reader {
     if (!field.is_repeated()) return ReadValue(node, key, field, message);
     if (node.kind != Kind::kList) {
       return WrongType(node, key,
-                       field.message_type() == nullptr
+                       field.cpp_type() == FieldDescriptor::CPPTYPE_INT32
+                           ? "a list, such as [3, 4, 4, 3]"
+                       : field.message_type() == nullptr
                            ? "a list, such as [90, 10, 0]"
                            : absl::StrCat("a list, such as [{",
                                           field.message_type()->field(0)->name(), ": ...}]"));
@@ -118,7 +125,10 @@ class Reader {
         }
         return;
       case FieldDescriptor::CPPTYPE_INT32:
-        if (const auto value = ReadInteger<int32_t>(node, key)) {
+        if (const auto value = ReadInteger<int32_t>(node, key); field.is_repeated()) {
+          // A bad item keeps its place, so that the later ones keep their keys.
+          reflection.AddInt32(&message, &field, value.value_or(0));
+        } else if (value) {
           reflection.SetInt32(&message, &field, *value);
         }
         return;

@@ -20,7 +20,7 @@ constexpr std::string_view kJobDefaults = R"pb(
   seed: 1234
   device: DEVICE_AUTO
   data { sequence_length: 256 shuffle: true }
-  training { eval_interval: 0 eval_samples: 4096 }
+  training { eval_interval: 0 eval_samples: 4096 recompute: RECOMPUTE_NONE }
   optimizer {
     learning_rate: 3e-4
     warmup_steps: 0
@@ -29,6 +29,8 @@ constexpr std::string_view kJobDefaults = R"pb(
     epsilon: 1e-8
     weight_decay: 0.1
     clip_grad_norm: 1
+    grad_norm_type: NORM_L2
+    count_zero_gradients: false
   }
   parallelism {
     data: 1
@@ -51,6 +53,7 @@ constexpr std::string_view kModelDefaults = R"pb(
     norm_epsilon: 1e-6
     rope_theta: 10000
     moe { num_experts: 8 renormalize: true aux_loss_coeff: 0.01 z_loss_coeff: 0 }
+    mtp { depth: 0 }
   }
 )pb";
 
@@ -86,6 +89,21 @@ void CheckPaths(const v1::JobSpec& job, Problems& problems) {
   };
   if (job.model().has_init_from()) require_absolute("model.init_from", job.model().init_from());
   require_absolute("checkpoint.directory", job.checkpoint().directory());
+  if (job.has_trace()) require_absolute("trace.file", job.trace().file());
+}
+
+// Leaves `automatic` set only if it is true, and then alone.
+void CheckAutomatic(v1::JobSpec& job, Problems& problems) {
+  v1::Parallelism& layout = *job.mutable_parallelism();
+  const bool automatic = layout.automatic();
+  layout.clear_automatic();
+  if (!automatic) return;
+  if (layout.ByteSizeLong() > 0) {
+    problems.Error("parallelism.automatic",
+                   "combines with no other key of `parallelism`; write `parallelism: auto`");
+  }
+  layout.Clear();
+  layout.set_automatic(true);
 }
 
 }  // namespace
@@ -93,6 +111,8 @@ void CheckPaths(const v1::JobSpec& job, Problems& problems) {
 v1::JobSpec Resolve(v1::JobSpec job, Problems& problems) {
   CheckName(job.name(), problems);
   CheckPaths(job, problems);
+  CheckAutomatic(job, problems);
+  const v1::Parallelism given = job.parallelism();
   FillDefaults(kJobDefaults, job);
   CheckRanges(job, problems);
   RefuseUnsupported(job, problems);
@@ -103,9 +123,11 @@ v1::JobSpec Resolve(v1::JobSpec job, Problems& problems) {
 
   ResolveData(job, problems);
   ResolveModel(job, problems);
-  CheckLayout(job, problems);
-  ResolveTraining(job, problems);
+  ResolveLayout(job, problems);
+  CheckTraining(job, problems);
   ResolveOptimizer(job, problems);
+  // The batch was resolved as for one rank, so that the layout to come cannot change the result.
+  if (given.automatic()) *job.mutable_parallelism() = given;
   return job;
 }
 

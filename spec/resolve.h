@@ -10,6 +10,7 @@ namespace baton::spec {
 // Fills in every default and checks every rule. It reads the config of `model.init_from`, and looks
 // at the names of the data files. Resolving a resolved job changes nothing, even on a machine that
 // lacks those files. Paths must be absolute. Fails with InvalidArgument, one problem a line.
+// With `parallelism: auto`, the layout holds only `automatic`, until a planner replaces it.
 absl::StatusOr<v1::JobSpec> Resolve(const v1::JobSpec& job);
 
 // The same, adding to `problems`. Only the keys that are still sound there can be relied on.

@@ -38,6 +38,7 @@ TEST_F(ResolveTest, FillsEveryDefault) {
         aux_loss_coeff: 0.01
         z_loss_coeff: 0
       }
+      mtp { depth: 0 }
     }
     data {
       sources { weight: 1 }
@@ -52,6 +53,7 @@ TEST_F(ResolveTest, FillsEveryDefault) {
       micro_batch_size: 4
       eval_interval: 0
       eval_samples: 4096
+      recompute: RECOMPUTE_NONE
     }
     optimizer {
       learning_rate: 3e-4
@@ -62,6 +64,8 @@ TEST_F(ResolveTest, FillsEveryDefault) {
       epsilon: 1e-8
       weight_decay: 0.1
       clip_grad_norm: 1
+      grad_norm_type: NORM_L2
+      count_zero_gradients: false
     }
     parallelism {
       data: 1
@@ -71,6 +75,7 @@ TEST_F(ResolveTest, FillsEveryDefault) {
       schedule: SCHEDULE_1F1B
       dw_detach: false
       zero_stage: 1
+      bucket_size: 4194304
     }
     checkpoint { interval: 1000 keep: 2 }
   )pb");
@@ -146,11 +151,11 @@ parallelism: {data: 2, expert: 3}
           "job.yaml:8: model.moe.top_k: 5 exceeds num_experts (4)",
           "job.yaml:9: data.split: leaves nothing to train on; the first share must exceed 0",
           "job.yaml:10: training.global_batch_size: 12 is not a multiple of micro_batch_size x "
-          "parallelism.data (4 x 2)",
+          "parallelism.data (4 x 2); set `training.global_batch_size: 16`",
           "job.yaml:11: optimizer.decay_steps: applies only to `decay: wsd`",
           "job.yaml:11: optimizer.min_learning_rate: 0.1 exceeds learning_rate (0.0003)",
-          "job.yaml:12: parallelism.expert: 3 does not divide data x tensor (2 x 1)",
-          "job.yaml:12: parallelism.expert: 3 does not divide model.moe.num_experts (4)"));
+          "job.yaml:12: parallelism.expert: 3 does not divide data x tensor (2 x 1) or "
+          "model.moe.num_experts (4); set `parallelism.expert: 2`"));
 }
 
 TEST_F(ResolveTest, RefusesSizesThatWouldOverflow) {
@@ -169,21 +174,15 @@ TEST_F(ResolveTest, RefusesByNameWhatThisReleaseLacks) {
 model: {architecture: t5, num_layers: 2, hidden_size: 128, num_attention_heads: 4}
 data: {sources: [{path: text.txt}], tokenizer: gpt2/tokenizer.json}
 training: {steps: 1}
-parallelism: {tensor: 2, pipeline: 2, expert: 2, schedule: dualpipev, dw_detach: true, zero_stage: 2}
 precision: {dtype: fp16, fp8: {recipe: blockwise}}
 )"),
       ElementsAre(
           "job.yaml:2: model.architecture: t5 is not supported by this release; use gpt",
           "job.yaml:3: data.tokenizer: only `bytes` is supported by this release; for another "
           "tokenizer, train on Megatron .bin/.idx token files",
-          "job.yaml:5: parallelism.tensor: 2 is not supported by this release; use 1",
-          "job.yaml:5: parallelism.pipeline: 2 is not supported by this release; use 1",
-          "job.yaml:5: parallelism.schedule: dualpipev is not supported by this release; use 1f1b",
-          "job.yaml:5: parallelism.dw_detach: true is not supported by this release; use false",
-          "job.yaml:5: parallelism.zero_stage: 2 is not supported by this release; use 0 or 1",
-          "job.yaml:6: precision.fp8: 8-bit floats are not supported by this release; use dtype "
+          "job.yaml:5: precision.fp8: 8-bit floats are not supported by this release; use dtype "
           "bf16 or fp32",
-          "job.yaml:6: precision.dtype: fp16 is not supported by this release; use bf16 or fp32"));
+          "job.yaml:5: precision.dtype: fp16 is not supported by this release; use bf16 or fp32"));
 }
 
 TEST_F(ResolveTest, TokenFilesNeedAVocabularyAndNoTokenizer) {

@@ -6,6 +6,10 @@
 
 namespace baton::spec {
 
+inline constexpr int kDefaultGlobalBatch = 32;
+inline constexpr int kDefaultMicroBatch = 4;
+inline constexpr int kLargestBatch = 1 << 22;
+
 // The steps of resolving a job, in the order in which they run. Each skips what is in doubt, and
 // puts in doubt what it then cannot derive.
 
@@ -17,8 +21,9 @@ void RefuseUnsupported(const v1::JobSpec& job, Problems& problems);
 // These fill in the defaults that depend on other keys, and check the rules between keys.
 void ResolveData(v1::JobSpec& job, Problems& problems);
 void ResolveModel(v1::JobSpec& job, Problems& problems);
-void CheckLayout(const v1::JobSpec& job, Problems& problems);
-void ResolveTraining(v1::JobSpec& job, Problems& problems);
+// The layout and the batch sizes. Each error ends with the nearest setting that works.
+void ResolveLayout(v1::JobSpec& job, Problems& problems);
+void CheckTraining(const v1::JobSpec& job, Problems& problems);
 void ResolveOptimizer(v1::JobSpec& job, Problems& problems);
 
 }  // namespace baton::spec

@@ -36,10 +36,12 @@ constexpr Range kRanges[] = {
     {"model.moe.expert_hidden_size", 1, 1 << 22},
     {"model.moe.aux_loss_coeff", 0, kLargest},
     {"model.moe.z_loss_coeff", 0, kLargest},
+    {"model.mtp.depth", 0, 1 << 6},
+    {"model.mtp.loss_coeff", 0, kLargest},
     {"data.sequence_length", 1, 1 << 24},
     {"training.steps", 1, kMostSteps},
-    {"training.global_batch_size", 1, 1 << 22},
-    {"training.micro_batch_size", 1, 1 << 22},
+    {"training.global_batch_size", 1, kLargestBatch},
+    {"training.micro_batch_size", 1, kLargestBatch},
     {"training.eval_interval", 0, kMostSteps},
     {"training.eval_samples", 1, kMostSteps},
     {"optimizer.learning_rate", 0, kLargest},
@@ -56,8 +58,11 @@ constexpr Range kRanges[] = {
     {"parallelism.pipeline", 1, 1 << 10},
     {"parallelism.expert", 1, 1 << 16},
     {"parallelism.zero_stage", 0, 3},
+    {"parallelism.chunks", 1, 1 << 10},
+    {"parallelism.bucket_size", 1, 1e15},
     {"checkpoint.interval", 0, kMostSteps},
     {"checkpoint.keep", 0, 1e9},
+    {"trace.step", 1, kMostSteps},
 };
 
 // What `value` must be and is not, or "".
@@ -94,6 +99,10 @@ void CheckRanges(const v1::JobSpec& job, Problems& problems) {
   for (int i = 0; i < job.data().split_size(); ++i) {
     Check({absl::StrCat("data.split[", i, "]"), 0, kLargest}, job.data().split(i), problems);
   }
+  for (int i = 0; i < job.parallelism().stage_layers_size(); ++i) {
+    Check({absl::StrCat("parallelism.stage_layers[", i, "]"), 0, 1 << 12},
+          job.parallelism().stage_layers(i), problems);
+  }
 }
 
 void RefuseUnsupported(const v1::JobSpec& job, Problems& problems) {
@@ -103,17 +112,17 @@ void RefuseUnsupported(const v1::JobSpec& job, Problems& problems) {
     if (supported || !value || !problems.Sound({key})) return;
     problems.Error(key, absl::StrCat(*value, " is not supported by this release; use ", instead));
   };
-  const v1::Parallelism& layout = job.parallelism();
   const v1::Dtype dtype = job.precision().dtype();
   require("device", v1::Device_IsValid(job.device()), "auto, cpu or cuda");
   require("model.architecture", job.model().architecture() == v1::ARCHITECTURE_GPT, "gpt");
   require("optimizer.decay", v1::Decay_IsValid(job.optimizer().decay()),
           "constant, linear, cosine or wsd");
-  require("parallelism.tensor", layout.tensor() == 1, "1");
-  require("parallelism.pipeline", layout.pipeline() == 1, "1");
-  require("parallelism.schedule", layout.schedule() == v1::SCHEDULE_1F1B, "1f1b");
-  require("parallelism.dw_detach", !layout.dw_detach(), "false");
-  require("parallelism.zero_stage", layout.zero_stage() <= 1, "0 or 1");
+  require("optimizer.grad_norm_type", v1::Norm_IsValid(job.optimizer().grad_norm_type()),
+          "l2 or inf");
+  require("training.recompute", v1::Recompute_IsValid(job.training().recompute()),
+          "none, experts or layers");
+  require("parallelism.schedule", v1::Schedule_IsValid(job.parallelism().schedule()),
+          "1f1b, interleaved, zero_bubble or dualpipev");
   require("precision.dtype", dtype == v1::DTYPE_FP32 || dtype == v1::DTYPE_BF16, "bf16 or fp32");
 }
 

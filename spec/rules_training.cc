@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <numeric>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
@@ -14,53 +13,11 @@ constexpr std::string_view kSteps = "training.steps";
 constexpr std::string_view kGlobalBatch = "training.global_batch_size";
 constexpr std::string_view kMicroBatch = "training.micro_batch_size";
 constexpr std::string_view kDataRanks = "parallelism.data";
-constexpr std::string_view kExpertRanks = "parallelism.expert";
 constexpr std::string_view kSequence = "data.sequence_length";
 constexpr std::string_view kDecay = "optimizer.decay";
 constexpr std::string_view kDecaySteps = "optimizer.decay_steps";
 constexpr std::string_view kMinimumRate = "optimizer.min_learning_rate";
 constexpr std::string_view kWarmup = "optimizer.warmup_steps";
-
-// The defaults suit 1, 2, 4 and 8 ranks alike. Elsewhere they must follow the layout, which then
-// changes the result, so a note says so.
-bool ResolveBatches(v1::Training& training, int64_t ranks, Problems& problems) {
-  constexpr int64_t kDefaultGlobal = 32;
-  constexpr int64_t kDefaultMicro = 4;
-  constexpr int64_t kLargestGlobal = 1 << 22;
-  if (!training.has_global_batch_size()) {
-    const int64_t unit =
-        ranks * (training.has_micro_batch_size() ? training.micro_batch_size() : kDefaultMicro);
-    if (unit > kLargestGlobal) {
-      problems.Error(kMicroBatch, absl::StrCat("makes a global batch of more than ", kLargestGlobal,
-                                               " samples on ", ranks, " ranks"));
-      return false;
-    }
-    training.set_global_batch_size((kDefaultGlobal + unit - 1) / unit * unit);
-    if (training.global_batch_size() != kDefaultGlobal) {
-      problems.Note(kGlobalBatch, absl::StrCat("defaults to ", training.global_batch_size(),
-                                               ", a multiple of micro batch x data ranks"));
-    }
-  }
-
-  const int64_t global = training.global_batch_size();
-  if (!training.has_micro_batch_size()) {
-    if (global % ranks != 0) {
-      problems.Error(kGlobalBatch,
-                     absl::StrCat(global, " is not a multiple of parallelism.data (", ranks, ")"));
-      return false;
-    }
-    training.set_micro_batch_size(std::gcd(kDefaultMicro, global / ranks));
-    if (training.micro_batch_size() != std::gcd(kDefaultMicro, global)) {
-      problems.Note(kMicroBatch, absl::StrCat("defaults to ", training.micro_batch_size(),
-                                              ", to share the batch among ", ranks, " ranks"));
-    }
-  }
-  if (global % (training.micro_batch_size() * ranks) == 0) return true;
-  problems.Error(kGlobalBatch,
-                 absl::StrCat(global, " is not a multiple of micro_batch_size x parallelism.data (",
-                              training.micro_batch_size(), " x ", ranks, ")"));
-  return false;
-}
 
 void CheckVolume(const v1::JobSpec& job, Problems& problems) {
   // A rank's program lists each microbatch, and kernels index a microbatch's rows in 32 bits.
@@ -70,7 +27,7 @@ void CheckVolume(const v1::JobSpec& job, Problems& problems) {
   const v1::Training& training = job.training();
   const int microbatches =
       training.global_batch_size() / training.micro_batch_size() / job.parallelism().data();
-  if (microbatches > kMostMicrobatches) {
+  if (!job.parallelism().automatic() && microbatches > kMostMicrobatches) {
     problems.Error(kGlobalBatch, absl::StrCat("gives each rank ", microbatches,
                                               " microbatches a "
                                               "step; the limit is ",
@@ -85,6 +42,18 @@ void CheckVolume(const v1::JobSpec& job, Problems& problems) {
   if (problems.Sound({kSequence, kSteps}) &&
       length * training.global_batch_size() * static_cast<double>(training.steps()) > kMostTokens) {
     problems.Error(kSteps, "steps x global_batch_size x sequence_length exceeds 1e18 tokens");
+  }
+}
+
+void CheckTrace(const v1::JobSpec& job, Problems& problems) {
+  constexpr std::string_view kTraceStep = "trace.step";
+  if (!job.has_trace() || !problems.Sound({kTraceStep})) return;
+  const int64_t steps = job.training().steps();
+  if (!job.trace().has_step()) {
+    problems.Error(kTraceStep, "is required, to say which step to record");
+  } else if (problems.Sound({kSteps}) && job.trace().step() > steps) {
+    problems.Error(kTraceStep, absl::StrCat(job.trace().step(), " exceeds training.steps (", steps,
+                                            "); set `trace.step: ", steps, "`"));
   }
 }
 
@@ -126,29 +95,11 @@ void ResolveMinimumRate(v1::Optimizer& optimizer, Problems& problems) {
 
 }  // namespace
 
-void CheckLayout(const v1::JobSpec& job, Problems& problems) {
-  const v1::Parallelism& layout = job.parallelism();
-  if (!problems.Sound({kExpertRanks})) return;
-  if (problems.Sound({kDataRanks, "parallelism.tensor"}) &&
-      layout.data() * layout.tensor() % layout.expert() != 0) {
-    problems.Error(kExpertRanks, absl::StrCat(layout.expert(), " does not divide data x tensor (",
-                                              layout.data(), " x ", layout.tensor(), ")"));
-  }
-  const int experts = job.model().moe().num_experts();
-  if (problems.Sound({"model.moe.num_experts"}) && experts % layout.expert() != 0) {
-    problems.Error(
-        kExpertRanks,
-        absl::StrCat(layout.expert(), " does not divide model.moe.num_experts (", experts, ")"));
-  }
-}
-
-void ResolveTraining(v1::JobSpec& job, Problems& problems) {
-  v1::Training& training = *job.mutable_training();
+void CheckTraining(const v1::JobSpec& job, Problems& problems) {
+  const v1::Training& training = job.training();
   if (!training.has_steps() && problems.Sound({kSteps})) problems.Error(kSteps, "is required");
-  if (problems.Sound({kGlobalBatch, kMicroBatch, kDataRanks}) &&
-      ResolveBatches(training, job.parallelism().data(), problems)) {
-    CheckVolume(job, problems);
-  }
+  if (problems.Sound({kGlobalBatch, kMicroBatch, kDataRanks})) CheckVolume(job, problems);
+  CheckTrace(job, problems);
   if (problems.Sound({"data.split", "training.eval_interval"}) && training.eval_interval() > 0 &&
       job.data().split(1) == 0) {
     problems.Warning("training.eval_interval",

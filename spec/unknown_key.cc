@@ -39,7 +39,12 @@ constexpr std::pair<std::string_view, std::string_view> kOtherNames[] = {
     {"optimizer.epsilon", "eps"},
     {"optimizer.clip_grad_norm", "max_grad_norm grad_clip"},
     {"parallelism.data", "dp"},
+    {"parallelism.tensor", "tp"},
+    {"parallelism.pipeline", "pp"},
     {"parallelism.expert", "ep"},
+    {"parallelism.chunks", "vpp virtual_pipeline_model_parallel_size"},
+    {"training.recompute", "gradient_checkpointing activation_checkpointing"},
+    {"model.mtp.depth", "mtp_num_layers num_nextn_predict_layers"},
     {"checkpoint.directory", "dir output_dir save_dir"},
     {"checkpoint.interval", "save_interval save_steps"},
 };

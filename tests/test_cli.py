@@ -34,7 +34,7 @@ data:
   sources:
     - path: absent.txt
 training: {steps: 5, global_batch_size: 6, micro_batch_size: 4}
-parallelism: {tensor: 2}
+parallelism: {expert: 2}
 """
 
 
@@ -100,7 +100,7 @@ def test_a_bad_job_gets_every_problem_before_anything_starts(tmp_path, nobody, c
         ["bad.yaml:4", "model.hiden_size"],
         ["bad.yaml:8", "data.sources[0].path"],
         ["bad.yaml:9", "training.global_batch_size"],
-        ["bad.yaml:10", "parallelism.tensor"],
+        ["bad.yaml:10", "parallelism.expert"],
     ]
     report = json.loads(baton(command, "bad.yaml", "--json", **options).stdout)
     assert report["valid"] is False

@@ -1,0 +1,305 @@
+#include "spec/layout_rules.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "schedules/mesh.h"
+#include "schedules/requirements.h"
+#include "schedules/sharding.h"
+#include "spec/names.h"
+#include "spec/rules.h"
+
+namespace baton::spec {
+namespace {
+
+constexpr std::string_view kData = "parallelism.data";
+constexpr std::string_view kTensor = "parallelism.tensor";
+constexpr std::string_view kPipeline = "parallelism.pipeline";
+constexpr std::string_view kExpert = "parallelism.expert";
+constexpr std::string_view kSchedule = "parallelism.schedule";
+constexpr std::string_view kChunks = "parallelism.chunks";
+constexpr std::string_view kStageLayers = "parallelism.stage_layers";
+constexpr std::string_view kDetach = "parallelism.dw_detach";
+constexpr std::string_view kZero = "parallelism.zero_stage";
+constexpr std::string_view kBucket = "parallelism.bucket_size";
+constexpr std::string_view kGlobalBatch = "training.global_batch_size";
+constexpr std::string_view kMicroBatch = "training.micro_batch_size";
+constexpr std::string_view kSequence = "data.sequence_length";
+constexpr std::string_view kDepth = "model.mtp.depth";
+constexpr std::string_view kMtpCoeff = "model.mtp.loss_coeff";
+
+Change Set(std::string_view key, int64_t value) { return {key, absl::StrCat(value)}; }
+Change Remove(std::string_view key) { return {key, ""}; }
+
+// The divisors of `number` up to `most`, nearest to `given` first, and the smaller of two as near.
+std::vector<Change> Divisors(std::string_view key, int64_t number, int given, int most) {
+  std::vector<int> values;
+  for (int value = 1; value <= std::min<int64_t>(number, most); ++value) {
+    if (number % value == 0) values.push_back(value);
+  }
+  std::ranges::stable_sort(values, {}, [&](int value) { return std::abs(value - given); });
+  std::vector<Change> changes;
+  changes.reserve(values.size());
+  for (const int value : values) changes.push_back(Set(key, value));
+  return changes;
+}
+
+class Checker {
+ public:
+  Checker(v1::JobSpec& job, const Problems& problems)
+      : job_(job),
+        model_(job.model()),
+        layout_(*job.mutable_parallelism()),
+        training_(*job.mutable_training()),
+        problems_(problems) {}
+
+  std::vector<Violation> Run() && {
+    CheckRanks();
+    CheckExperts();
+    CheckZero();
+    const bool scheduled = CheckSchedule();
+    if (scheduled) CheckStages();
+    const bool batched = CheckBatches(scheduled);
+    CheckTensor(batched);
+    CheckMultiTokenPrediction();
+    return std::move(found_);
+  }
+
+ private:
+  bool Sound(std::initializer_list<std::string_view> keys) const { return problems_.Sound(keys); }
+
+  // Returns false, which is what the checks that return anything say of a broken rule.
+  bool Refuse(std::string_view rule, std::string_view key, std::string message,
+              std::vector<Change> remedies) {
+    found_.push_back({rule, key, std::move(message), std::move(remedies)});
+    return false;
+  }
+
+  void CheckRanks() {
+    constexpr int64_t kMostRanks = 1 << 20;
+    if (!Sound({kData, kTensor, kPipeline})) return;
+    const int64_t replica = int64_t{layout_.tensor()} * layout_.pipeline();
+    if (replica * layout_.data() <= kMostRanks) return;
+    Refuse("ranks", kData, absl::StrCat("data x tensor x pipeline exceeds ", kMostRanks, " ranks"),
+           {Set(kData, kMostRanks / replica)});
+  }
+
+  void CheckExperts() {
+    const int given = layout_.expert();
+    const int experts = model_.moe().num_experts();
+    if (!Sound({kExpert})) return;
+    const int ranks = Sound({kData, kTensor}) ? layout_.data() * layout_.tensor() : 0;
+    const int count = Sound({"model.moe.num_experts"}) ? experts : 0;
+    std::vector<std::string> undivided;
+    if (ranks % given != 0) {
+      undivided.push_back(
+          absl::StrFormat("data x tensor (%d x %d)", layout_.data(), layout_.tensor()));
+    }
+    if (count % given != 0)
+      undivided.push_back(absl::StrCat("model.moe.num_experts (", count, ")"));
+    if (undivided.empty()) return;
+    Refuse("experts", kExpert,
+           absl::StrCat(given, " does not divide ", absl::StrJoin(undivided, " or ")),
+           Divisors(kExpert, std::gcd(ranks, count), given, 1 << 16));
+  }
+
+  void CheckZero() {
+    constexpr int64_t kDefaultBucket = 1 << 22;
+    if (!Sound({kZero})) return;
+    if (layout_.zero_stage() < 2) {
+      if (!layout_.has_bucket_size()) layout_.set_bucket_size(kDefaultBucket);
+    } else if (Sound({kPipeline}) && layout_.pipeline() > 1) {
+      Refuse("zero", kZero,
+             absl::StrFormat("ZeRO stage %d does not work with a pipeline", layout_.zero_stage()),
+             {Set(kZero, 1)});
+    } else if (Sound({kBucket}) && layout_.has_bucket_size()) {
+      Refuse("bucket", kBucket, "applies only to ZeRO stages 0 and 1", {Remove(kBucket)});
+    }
+  }
+
+  // Returns whether the number of stages is known.
+  bool CheckSchedule() {
+    if (!Sound({kSchedule})) return false;
+    const v1::Schedule schedule = layout_.schedule();
+    if (Sound({kDetach}) && layout_.dw_detach() && schedule != v1::SCHEDULE_DUALPIPEV) {
+      Refuse("detach", kDetach, "applies only to `schedule: dualpipev`", {Remove(kDetach)});
+    }
+    if (schedule == v1::SCHEDULE_INTERLEAVED) {
+      if (!layout_.has_chunks()) layout_.set_chunks(2);
+    } else if (Sound({kChunks}) && layout_.has_chunks()) {
+      Refuse("chunks", kChunks, "applies only to `schedule: interleaved`", {Remove(kChunks)});
+    }
+    if (!Sound({kPipeline, kChunks})) return false;
+    if (layout_.pipeline() == 1 && schedule != v1::SCHEDULE_1F1B) {
+      return Refuse("pipeline", kSchedule,
+                    absl::StrCat(EnumName(schedule), " needs at least 2 pipeline ranks"),
+                    {{kSchedule, "1f1b"}, Set(kPipeline, 2)});
+    }
+    const std::optional<schedules::BrokenRule> broken = schedules::CheckSchedule(
+        schedule, layout_.pipeline(), layout_.chunks(), FewestMicrobatches());
+    return !broken || Refuse("few chunks", kChunks, broken->rule, {Set(kChunks, broken->nearest)});
+  }
+
+  int FewestMicrobatches() const {
+    return schedules::FewestMicrobatches(layout_.schedule(), layout_.pipeline());
+  }
+
+  Change EvenStages() const {
+    v1::JobSpec even = job_;
+    even.mutable_parallelism()->clear_stage_layers();
+    return {kStageLayers,
+            absl::StrCat("[", absl::StrJoin(schedules::StageLayers(even), ", "), "]")};
+  }
+
+  void CheckStages() {
+    constexpr int kMostStages = 1 << 12;
+    if (!Sound({kStageLayers, "model.num_layers"})) return;
+    const int layers = model_.num_layers();
+    const int chunks = schedules::ChunksPerRank(layout_);
+    const int stages = layout_.pipeline() * chunks;
+    const auto& given = layout_.stage_layers();
+    if (stages > kMostStages) {
+      Refuse("most stages", kChunks, absl::StrCat("makes more than ", kMostStages, " stages"),
+             {Set(kChunks, kMostStages / layout_.pipeline())});
+    } else if (given.empty() && layers < stages) {
+      std::vector<Change> remedies;
+      if (layout_.has_chunks() && layers / layout_.pipeline() >= 2) {
+        remedies.push_back(Set(kChunks, layers / layout_.pipeline()));
+      }
+      if (layers >= chunks) remedies.push_back(Set(kPipeline, layers / chunks));
+      remedies.push_back(EvenStages());
+      Refuse("layers", kPipeline,
+             absl::StrFormat("%d stages (%d a rank) need a layer each, but model.num_layers is %d",
+                             stages, chunks, layers),
+             std::move(remedies));
+    } else if (!given.empty() && given.size() != stages) {
+      Refuse("stage layers", kStageLayers,
+             absl::StrFormat("needs one entry a stage, which makes %d, but has %d", stages,
+                             given.size()),
+             {EvenStages()});
+    } else if (const int64_t sum = std::reduce(given.begin(), given.end(), int64_t{0});
+               !given.empty() && sum != layers) {
+      Refuse("stage layers", kStageLayers,
+             absl::StrFormat("sums to %d, but model.num_layers is %d", sum, layers),
+             {EvenStages()});
+    }
+  }
+
+  // Returns whether the micro-batch size is known.
+  bool CheckBatches(bool scheduled) {
+    if (!Sound({kGlobalBatch, kMicroBatch, kData})) return false;
+    const int64_t ranks = layout_.data();
+    const int64_t fewest = scheduled ? FewestMicrobatches() : 1;
+    const bool has_micro = training_.has_micro_batch_size();
+    if (!training_.has_global_batch_size()) {
+      const int64_t unit = ranks * (has_micro ? training_.micro_batch_size() : kDefaultMicroBatch);
+      const int64_t global = std::max((kDefaultGlobalBatch + unit - 1) / unit, fewest) * unit;
+      if (global > kLargestBatch) {
+        return Refuse("largest batch", kMicroBatch,
+                      absl::StrFormat("makes a global batch of more than %d samples on %d ranks",
+                                      kLargestBatch, ranks),
+                      {Set(kMicroBatch, std::max<int64_t>(1, kLargestBatch / ranks / fewest))});
+      }
+      training_.set_global_batch_size(global);
+    }
+
+    const int64_t global = training_.global_batch_size();
+    const int64_t unit = ranks * (has_micro ? training_.micro_batch_size() : 1);
+    if (global % unit != 0) {
+      const int64_t nearest = std::max((global + unit / 2) / unit, fewest) * unit;
+      return Refuse(
+          "batch", kGlobalBatch,
+          absl::StrCat(global, " is not a multiple of ",
+                       has_micro ? absl::StrFormat("micro_batch_size x parallelism.data (%d x %d)",
+                                                   training_.micro_batch_size(), ranks)
+                                 : absl::StrCat("parallelism.data (", ranks, ")")),
+          WithOtherBatches(nearest));
+    }
+    if (!has_micro) {
+      int64_t micro = std::gcd(kDefaultMicroBatch, global / ranks);
+      while (micro > 1 && global / ranks / micro < fewest) micro /= 2;
+      training_.set_micro_batch_size(micro);
+    }
+    if (!scheduled) return true;
+    const int microbatches = static_cast<int>(global / ranks / training_.micro_batch_size());
+    if (const std::optional<schedules::BrokenRule> broken = schedules::CheckSchedule(
+            layout_.schedule(), layout_.pipeline(), layout_.chunks(), microbatches)) {
+      return Refuse("microbatches", kGlobalBatch,
+                    absl::StrFormat("%s, but global_batch_size / micro_batch_size / "
+                                    "parallelism.data is %d",
+                                    broken->rule, microbatches),
+                    WithOtherBatches(broken->nearest * unit));
+    }
+    return true;
+  }
+
+  // A global batch of `size` if that is allowed, and failing that a smaller micro batch or layout.
+  std::vector<Change> WithOtherBatches(int64_t size) const {
+    if (size <= kLargestBatch) return {Set(kGlobalBatch, size)};
+    return {training_.micro_batch_size() > 1 ? Set(kMicroBatch, 1) : Set(kData, 1)};
+  }
+
+  void CheckTensor(bool batched) {
+    if (!Sound({kTensor, "model.num_kv_heads"})) return;
+    const int given = layout_.tensor();
+    const int heads = model_.num_kv_heads();
+    const int64_t tokens = batched && Sound({kSequence}) ? int64_t{training_.micro_batch_size()} *
+                                                               job_.data().sequence_length()
+                                                         : 0;
+    const int most = Sound({"model.vocab_size"}) ? std::min(model_.vocab_size(), 1 << 10) : 1 << 10;
+    std::string message;
+    if (heads % given != 0) {
+      message = absl::StrFormat("%d does not divide model.num_kv_heads (%d)", given, heads);
+    } else if (tokens % given != 0) {
+      message = absl::StrFormat("%d does not divide micro_batch_size x sequence_length (%d x %d)",
+                                given, training_.micro_batch_size(), job_.data().sequence_length());
+    } else if (given > most) {
+      message = absl::StrFormat("%d exceeds model.vocab_size (%d)", given, most);
+    } else {
+      return;
+    }
+    Refuse("tensor", kTensor, std::move(message),
+           Divisors(kTensor, std::gcd(tokens, heads), given, most));
+  }
+
+  void CheckMultiTokenPrediction() {
+    if (!Sound({kDepth})) return;
+    const int depth = model_.mtp().depth();
+    const int length = job_.data().sequence_length();
+    if (depth == 0) {
+      if (!model_.mtp().has_loss_coeff() || !Sound({kMtpCoeff})) return;
+      Refuse("mtp loss", kMtpCoeff, "applies only with an mtp.depth of 1 or more",
+             {Remove(kMtpCoeff)});
+      return;
+    }
+    if (!model_.mtp().has_loss_coeff()) job_.mutable_model()->mutable_mtp()->set_loss_coeff(0.3);
+    if (Sound({kSequence}) && depth >= length) {
+      // init_from fixes the depth.
+      Refuse("mtp depth", kDepth,
+             absl::StrFormat("%d must be less than data.sequence_length (%d)", depth, length),
+             {model_.has_init_from() ? Set(kSequence, depth + 1) : Set(kDepth, length - 1)});
+    }
+  }
+
+  v1::JobSpec& job_;
+  const v1::Model& model_;
+  v1::Parallelism& layout_;
+  v1::Training& training_;
+  const Problems& problems_;
+  std::vector<Violation> found_;
+};
+
+}  // namespace
+
+std::vector<Violation> ApplyLayoutRules(v1::JobSpec& job, const Problems& problems) {
+  return Checker(job, problems).Run();
+}
+
+}  // namespace baton::spec
