@@ -42,7 +42,7 @@ TEST(PropertyTest, EverySmallScheduleVerifies) {
 
 TEST(PropertyTest, EveryScheduleVerifiesOnTheWholeMeshUpTo32Ranks) {
   constexpr Axes kAxes[] = {{1, 1, 1}, {2, 1, 2}, {1, 2, 2}, {2, 2, 2}, {3, 1, 3}, {3, 2, 2}};
-  std::mt19937 random(20240229);
+  std::mt19937 random(20240229);  // NOLINT(bugprone-random-generator-seed)
   const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
   for (int ranks = 2; ranks <= 32; ++ranks) {
     const Axes axes = kAxes[below(std::size(kAxes))];
@@ -153,7 +153,7 @@ TEST(PropertyTest, DamageToAnyInstructionIsRejected) {
 }
 
 TEST(PropertyTest, RandomDamageIsRejectedUpTo32Ranks) {
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed)
   const auto damages = EveryDamage();
   for (int ranks = 2; ranks <= 32; ++ranks) {
     for (const v1::Parallelism& layout : EverySchedule(ranks, {.data = 2, .expert = 2})) {

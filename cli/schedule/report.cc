@@ -50,7 +50,7 @@ std::vector<Task::Kind> ScheduleReport::Kinds() const {
 }
 
 std::string ScheduleReport::Label(const Task& task) const {
-  const std::string notation = schedules::Notation(task);
+  std::string notation = schedules::Notation(task);
   if (schedules::ChunksPerRank(layout) > 1) return notation;
   return notation.substr(notation.find_first_not_of("0123456789"));
 }
