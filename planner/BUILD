@@ -1,10 +1,87 @@
 package(default_visibility = ["//visibility:public"])
 
+# What one layout costs. Nothing here needs LibTorch or a device.
 cc_library(
-    name = "automatic",
-    hdrs = ["automatic.h"],
+    name = "estimator",
+    srcs = [
+        "activations.cc",
+        "estimator.cc",
+        "machine.cc",
+        "memory.cc",
+        "state.cc",
+        "step.cc",
+        "work.cc",
+    ],
+    hdrs = [
+        "activations.h",
+        "estimator.h",
+        "ledger.h",
+        "machine.h",
+        "memory.h",
+        "shapes.h",
+        "state.h",
+        "step.h",
+        "work.h",
+    ],
     deps = [
         "//base:status_macros",
         "//proto:job",
+        "//schedules:mesh",
+        "//schedules:orders",
+        "//schedules:sharding",
+        "//schedules:simulator",
+        "//spec:parameters",
+    ],
+)
+
+cc_library(
+    name = "search",
+    srcs = [
+        "describe.cc",
+        "layouts.cc",
+        "search.cc",
+    ],
+    hdrs = [
+        "describe.h",
+        "layouts.h",
+        "search.h",
+    ],
+    deps = [
+        ":estimator",
+        "//base:status_macros",
+        "//proto:job",
+        "//schedules:mesh",
+        "//schedules:requirements",
+        "//spec:names",
+        "//spec:parameters",
+        "//spec:resolve",
+    ],
+)
+
+cc_library(
+    name = "automatic",
+    srcs = ["automatic.cc"],
+    hdrs = ["automatic.h"],
+    deps = [
+        ":estimator",
+        ":search",
+        "//base:status_macros",
+        "//proto:job",
+    ],
+)
+
+cc_test(
+    name = "planner_test",
+    size = "small",
+    srcs = ["planner_test.cc"],
+    deps = [
+        ":automatic",
+        ":estimator",
+        ":search",
+        "//base:testing",
+        "//schedules:mesh",
+        "//schedules:orders",
+        "//spec:parameters",
+        "//spec:resolve",
     ],
 )

@@ -23,8 +23,11 @@ struct PlanOptions {
   std::optional<int> devices_per_node;
   std::optional<double> tflops;
   // In GB/s.
+  std::optional<double> memory_bandwidth;
   std::optional<double> node_bandwidth;
   std::optional<double> network_bandwidth;
+  // In microseconds.
+  std::optional<double> latency;
   std::optional<double> routing_skew;
   int top = 10;
   bool json = false;

@@ -1,0 +1,94 @@
+#include "cli/plan/command.h"
+
+#include <array>
+#include <cmath>
+#include <map>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "cli/plan/report.h"
+#include "planner/describe.h"
+#include "planner/search.h"
+#include "spec/job_file.h"
+#include "spec/resolve.h"
+
+namespace baton::cli {
+namespace {
+
+absl::StatusOr<int64_t> ParseMemory(std::string_view text) {
+  const std::map<std::string, double> units = {{"b", 1},        {"kb", 1e3},     {"mb", 1e6},
+                                               {"gb", 1e9},     {"tb", 1e12},    {"kib", 0x1p10},
+                                               {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
+  const size_t digits = text.find_last_of("0123456789") + 1;
+  const auto unit =
+      units.find(absl::AsciiStrToLower(absl::StripAsciiWhitespace(text.substr(digits))));
+  double number = 0;
+  if (unit != units.end() && absl::SimpleAtod(text.substr(0, digits), &number)) {
+    const double bytes = number * unit->second;
+    if (bytes >= 1 && bytes < 0x1p62) return std::llround(bytes);
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("--device-memory is \"", text,
+                   "\"; give a positive size with its unit, such as 80GiB, 80GB or 81559MiB"));
+}
+
+absl::StatusOr<planner::Machine> MachineOf(const PlanOptions& options, v1::Device jobs_device) {
+  ASSIGN_OR_RETURN(const int64_t memory, ParseMemory(options.device_memory));
+  const bool cpu = options.device.empty() ? jobs_device == v1::DEVICE_CPU : options.device == "cpu";
+  planner::Machine machine =
+      planner::DefaultMachine(cpu ? v1::DEVICE_CPU : v1::DEVICE_CUDA, options.devices, memory);
+  machine.devices_per_node = options.devices_per_node.value_or(machine.devices_per_node);
+
+  absl::Status status;
+  const auto set = [&](std::string_view flag, std::optional<double> given, double least,
+                       double unit, double& setting) {
+    constexpr double kMost = 1e9;
+    if (!given) return;
+    setting = *given * unit;
+    if (*given >= least && *given <= kMost) return;
+    status.Update(absl::InvalidArgumentError(
+        absl::StrCat(flag, " is ", *given, "; it must be from ", least, " to ", kMost)));
+  };
+  constexpr double kSlowest = 1e-6;
+  set("--tflops", options.tflops, kSlowest, 1e12, machine.flops);
+  set("--memory-bandwidth", options.memory_bandwidth, kSlowest, 1e9, machine.memory_bandwidth);
+  set("--node-bandwidth", options.node_bandwidth, kSlowest, 1e9, machine.node_bandwidth);
+  set("--network-bandwidth", options.network_bandwidth, kSlowest, 1e9, machine.network_bandwidth);
+  set("--latency", options.latency, 0, 1e-6, machine.latency);
+  set("--routing-skew", options.routing_skew, 1, 1, machine.routing_skew);
+  RETURN_IF_ERROR(status);
+  return machine;
+}
+
+absl::StatusOr<PlanReport> MakeReport(const PlanOptions& options, const v1::JobSpec& job) {
+  constexpr std::array kRecompute = {v1::RECOMPUTE_NONE, v1::RECOMPUTE_EXPERTS,
+                                     v1::RECOMPUTE_LAYERS};
+  PlanReport report;
+  ASSIGN_OR_RETURN(report.machine, MachineOf(options, job.device()));
+  ASSIGN_OR_RETURN(report.plan, planner::Search(job, report.machine, kRecompute, options.top));
+  if (!job.parallelism().automatic()) {
+    ASSIGN_OR_RETURN(report.own, planner::EstimateJob(job, report.machine));
+  }
+  return report;
+}
+
+}  // namespace
+
+Exit Plan(const PlanOptions& options) {
+  spec::Problems problems(options.job_file);
+  const v1::JobSpec job = spec::Resolve(spec::ReadJobFile(problems), problems);
+  for (const spec::Problem& problem : problems.Sorted()) PrintMessage(problems.Format(problem));
+  if (problems.error_count() > 0) return Exit::kInvalidInput;
+
+  const absl::StatusOr<PlanReport> report = MakeReport(options, job);
+  if (!report.ok()) return Fail(report.status());
+  PrintResult(options.json ? PlanToJson(*report).text() : PlanToText(*report));
+  const std::optional<planner::Estimate>& closest = report->plan.closest;
+  if (!closest) return Exit::kSuccess;
+  return Fail(absl::ResourceExhaustedError(planner::DescribeMiss(*closest, report->machine)));
+}
+
+}  // namespace baton::cli

@@ -1,0 +1,162 @@
+#include <array>
+#include <string_view>
+
+#include "absl/strings/substitute.h"
+#include "base/testing.h"
+#include "planner/activations.h"
+#include "planner/automatic.h"
+#include "planner/describe.h"
+#include "planner/layouts.h"
+#include "planner/search.h"
+#include "schedules/mesh.h"
+#include "schedules/orders.h"
+#include "spec/parameters.h"
+#include "spec/resolve.h"
+
+namespace baton::planner {
+namespace {
+
+constexpr std::array kRecompute = {v1::RECOMPUTE_NONE, v1::RECOMPUTE_EXPERTS, v1::RECOMPUTE_LAYERS};
+
+// 32 samples of 32 tokens a step, in 16 microbatches. `changes` is a JobSpec.
+v1::JobSpec Job(std::string_view changes) {
+  auto job = testing::ParseProto<v1::JobSpec>(R"pb(
+    name: "job"
+    model {
+      num_layers: 4
+      hidden_size: 64
+      num_attention_heads: 4
+      num_kv_heads: 2
+      vocab_size: 256
+      moe { num_experts: 8 top_k: 2 expert_hidden_size: 32 }
+    }
+    data {
+      sources { path: "/no/such/tokens" }
+      sequence_length: 32
+    }
+    training { steps: 1 global_batch_size: 32 micro_batch_size: 2 }
+    checkpoint { directory: "/no/such/folder" }
+  )pb");
+  job.MergeFrom(testing::ParseProto<v1::JobSpec>(changes));
+  return spec::Resolve(job).value();
+}
+
+Machine Cpus(int count) { return DefaultMachine(v1::DEVICE_CPU, count, 1 << 30); }
+
+Estimate EstimateOf(std::string_view changes) { return EstimateJob(Job(changes), Cpus(8)).value(); }
+
+TEST(Step, FlopsEqualAHandCountInEveryLayout) {
+  // A token's forward, in each of 4 layers: QKV 2 x 64 x 128, output 2 x 64 x 64, causal attention
+  // 2 x 2 x 16 x 64, router 2 x 64 x 8, and an expert 2 x 3 x 64 x 32. The head is 2 x 64 x 256.
+  for (const auto& [top_k, forward] : {std::pair(1, 200'704), std::pair(2, 249'856)}) {
+    for (const char* layout : {"", "tensor: 2", "pipeline: 4",
+                               "data: 2 tensor: 2 pipeline: 2 expert: 4 "
+                               "schedule: SCHEDULE_DUALPIPEV"}) {
+      const Estimate estimate = EstimateOf(
+          absl::Substitute("model { moe { top_k: $0 } } parallelism { $1 }", top_k, layout));
+      EXPECT_EQ(estimate.step.flops, 3.0 * forward * 1024) << top_k << " " << layout;
+    }
+  }
+  EXPECT_EQ(EstimateOf("training { recompute: RECOMPUTE_EXPERTS }").step.flops,
+            (3.0 * 249'856 + 4 * 24'576) * 1024);
+}
+
+TEST(Step, BytesEqualAHandCount) {
+  const Step::Bytes sent = EstimateOf("parallelism { tensor: 2 pipeline: 2 expert: 2 }").step.sent;
+  // A rank's share of a microbatch is 32 x 64 floats. Each rank has 2 layers and one table.
+  constexpr double kShare = 32 * 64 * 4;
+  EXPECT_EQ(sent.pipeline, 16 * kShare);
+  EXPECT_EQ(sent.tensor, 16 * (2 * 4 + 2) * kShare);
+  // Two copies of each token, of which half leave, four times a layer.
+  EXPECT_EQ(sent.expert, 16 * 2 * 4 * kShare);
+}
+
+TEST(Step, PairsHideAllToAlls) {
+  const auto exposed = [](std::string_view schedule) {
+    return EstimateOf(absl::Substitute("parallelism { data: 2 expert: 2 pipeline: 2 schedule: $0 }",
+                                       schedule))
+        .step.seconds.layer_communication;
+  };
+  EXPECT_LT(exposed("SCHEDULE_DUALPIPEV"), exposed("SCHEDULE_1F1B"));
+}
+
+TEST(Memory, EachZeroStageShardsOneMorePart) {
+  const double parameters = spec::CountParameters(Job("").model()).total;
+  for (int stage = 0; stage <= 3; ++stage) {
+    const Memory memory =
+        EstimateOf(absl::Substitute("parallelism { data: 4 zero_stage: $0 }", stage)).memory;
+    // But for padding.
+    EXPECT_NEAR(memory.optimizer / parameters, stage >= 1 ? 2 : 8, 0.02);
+    EXPECT_NEAR(memory.gradients / parameters, stage >= 2 ? 1 : 4, 0.02);
+    EXPECT_NEAR(memory.weights / parameters, stage >= 3 ? 1 : 4, 0.02);
+    EXPECT_EQ(memory.transient_buckets > 0, stage >= 2);
+  }
+}
+
+TEST(Memory, EveryBackwardFreesWhatItsForwardKept) {
+  v1::JobSpec job = spec::OnDevice(Job("model { mtp { depth: 1 } }"), v1::DEVICE_CUDA);
+  for (const v1::Parallelism& layout : Layouts(job, 8)) {
+    *job.mutable_parallelism() = layout;
+    for (const v1::Recompute recompute : kRecompute) {
+      job.mutable_training()->set_recompute(recompute);
+      const ByBlock<BlockLedgers> blocks = CountActivations(job, {1.5, true});
+      for (const BlockLedgers& block :
+           {blocks.embedding, blocks.layer, blocks.head, blocks.module}) {
+        ASSERT_EQ(block.forward.Total().net, -block.backward.Total().net) << DescribeLayout(job);
+      }
+    }
+  }
+}
+
+TEST(Memory, AShortenedScheduleHasTheSamePeak) {
+  v1::JobSpec job = spec::OnDevice(
+      Job("model { num_layers: 12 } training { global_batch_size: 94 }"), v1::DEVICE_CPU);
+  const RankState state;
+  for (const int devices : {3, 6}) {
+    for (const v1::Parallelism& layout : Layouts(job, devices)) {
+      *job.mutable_parallelism() = layout;
+      for (const v1::Recompute recompute : kRecompute) {
+        job.mutable_training()->set_recompute(recompute);
+        const std::vector<const RankState*> states(layout.pipeline(), &state);
+        const auto total = [&](int microbatches) {
+          return EstimateMemory(job, Cpus(devices), states,
+                                schedules::TrainingOrders(layout, microbatches))
+              .total();
+        };
+        ASSERT_EQ(total(MicrobatchesForMemory(job)), total(47)) << DescribeLayout(job);
+      }
+    }
+  }
+}
+
+TEST(Search, TheShortListIsTheHeadOfTheWholeOneAndEveryLayoutIsValid) {
+  const v1::JobSpec job = Job("");
+  const std::vector<Estimate> all = Search(job, Cpus(8), kRecompute, 10'000).value().fitting;
+  ASSERT_EQ(all.size(), kRecompute.size() * Layouts(job, 8).size());
+  for (const Estimate& estimate : all) {
+    ASSERT_OK(spec::Resolve(estimate.job));
+    EXPECT_EQ(schedules::WorldSize(estimate.job.parallelism()), 8);
+    EXPECT_EQ(estimate.job.training().global_batch_size(), 32);
+    EXPECT_EQ(estimate.job.training().micro_batch_size(), 2);
+    EXPECT_LE(LeastSeconds(estimate.job, Cpus(8)), estimate.step.seconds.total());
+  }
+  const std::vector<Estimate> best = Search(job, Cpus(8), kRecompute, 5).value().fitting;
+  ASSERT_EQ(best.size(), 5);
+  for (size_t i = 0; i < best.size(); ++i) {
+    EXPECT_EQ(DescribeLayout(best[i].job), DescribeLayout(all[i].job));
+  }
+}
+
+TEST(WithBestLayout, ChangesOnlyTheLayoutAndMayLeaveDevicesOut) {
+  const v1::JobSpec job =
+      Job("parallelism { automatic: true } training { recompute: RECOMPUTE_LAYERS }");
+  ASSERT_OK_AND_ASSIGN(v1::JobSpec best, WithBestLayout(job, {v1::DEVICE_CPU, 7, 1 << 30}));
+  EXPECT_EQ(schedules::WorldSize(best.parallelism()), 6);
+  EXPECT_EQ(spec::Resolve(best).value().DebugString(), best.DebugString());
+  *best.mutable_parallelism() = job.parallelism();
+  EXPECT_EQ(best.DebugString(), job.DebugString());
+  EXPECT_TRUE(absl::IsResourceExhausted(WithBestLayout(job, {v1::DEVICE_CPU, 7, 1000}).status()));
+}
+
+}  // namespace
+}  // namespace baton::planner
