@@ -21,7 +21,9 @@ cc_library(
     srcs = ["placement.cc"],
     hdrs = ["placement.h"],
     deps = [
+        "//planner:automatic",
         "//proto:job",
+        "//schedules:mesh",
         "//spec:names",
     ],
 )
@@ -33,6 +35,7 @@ cc_library(
         "admission.cc",
         "job_table.cc",
         "launch.cc",
+        "layout_cache.cc",
         "live_job.cc",
         "supervisor.cc",
         "worker_pool.cc",
@@ -41,6 +44,7 @@ cc_library(
         "admission.h",
         "job_table.h",
         "launch.h",
+        "layout_cache.h",
         "live_job.h",
         "supervisor.h",
         "worker_pool.h",
@@ -50,6 +54,7 @@ cc_library(
         ":placement",
         "//base:status_macros",
         "//metrics:snapshot",
+        "//planner:automatic",
         "//proto:worker",
         "//schedules:compile",
         "//schedules:mesh",

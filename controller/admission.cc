@@ -23,7 +23,9 @@ std::string CanonicalDirectory(const std::filesystem::path& directory) {
 absl::StatusOr<AdmittedJob> Admit(const v1::JobSpec& spec) {
   AdmittedJob admitted;
   ASSIGN_OR_RETURN(admitted.spec, spec::Resolve(spec));
-  RETURN_IF_ERROR(schedules::CompileJob(admitted.spec).status());
+  if (!admitted.spec.parallelism().automatic()) {
+    RETURN_IF_ERROR(schedules::CompileJob(admitted.spec).status());
+  }
   admitted.checkpoint_directory = CanonicalDirectory(admitted.spec.checkpoint().directory());
   return admitted;
 }

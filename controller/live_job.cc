@@ -32,7 +32,8 @@ LiveJob::LiveJob(int64_t number, std::string_view id, v1::JobSpec resolved,
   job.set_name(resolved.name());
   job.set_state(v1::JOB_STATE_PENDING);
   job.set_total_steps(resolved.training().steps());
-  job.set_world_size(schedules::WorldSize(resolved.parallelism()));
+  record_.set_automatic_layout(resolved.parallelism().automatic());
+  if (!record_.automatic_layout()) job.set_world_size(schedules::WorldSize(resolved.parallelism()));
   SetTime(job.mutable_submit_time(), now);
   *job.mutable_spec() = std::move(resolved);
 }
@@ -59,6 +60,8 @@ void LiveJob::Start(const Placement& placement, absl::Time now) {
   job.clear_pending_reason();
   job.set_attempt(job.attempt() + 1);
   *job.mutable_spec() = spec::OnDevice(job.spec(), placement.device);
+  if (placement.layout) *job.mutable_spec()->mutable_parallelism() = *placement.layout;
+  job.set_world_size(std::ssize(placement.seats));
   if (!job.has_start_time()) SetTime(job.mutable_start_time(), now);
   for (const Seat& seat : placement.seats) {
     v1::RankPlacement& rank = *job.add_ranks();

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "schedules/mesh.h"
 #include "spec/names.h"
 
 namespace baton::controller {
@@ -33,19 +35,53 @@ Offer& BestOffer(Pool& pool, int ranks) {
   });
 }
 
-std::vector<Seat> TakeSeats(Pool& pool, int ranks) {
+// Seats the largest groups first, and splits one only when no worker has room for it. Each size
+// divides the one before, so every run of seats starts where a group does. Tensor groups go before
+// expert groups, since nothing hides their collectives.
+std::vector<Seat> TakeSeats(Pool& pool, const Demand& job) {
   std::vector<Seat> seats;
-  pool.free -= ranks;
-  while (ranks > 0) {
-    Offer& offer = BestOffer(pool, ranks);
-    const int count = std::min<int>(ranks, offer.free_slots.size());
-    for (int i = 0; i < count; ++i) {
-      seats.push_back({offer.worker_id, offer.name, offer.free_slots[i]});
+  pool.free -= job.ranks;
+  for (const int group :
+       {std::lcm(job.tensor, job.expert), job.tensor, std::gcd(job.tensor, job.expert), 1}) {
+    while (const int ranks = job.ranks - std::ssize(seats)) {
+      Offer& offer = BestOffer(pool, ranks);
+      const int count = std::min<int>(ranks, offer.free_slots.size()) / group * group;
+      if (count == 0) break;
+      for (int i = 0; i < count; ++i) {
+        seats.push_back({offer.worker_id, offer.name, offer.free_slots[i]});
+      }
+      offer.free_slots.erase(offer.free_slots.begin(), offer.free_slots.begin() + count);
     }
-    offer.free_slots.erase(offer.free_slots.begin(), offer.free_slots.begin() + count);
-    ranks -= count;
   }
   return seats;
+}
+
+// The pool's free slots, or all of them. A layout must suit the smallest.
+planner::Devices DevicesOf(const Pool& pool, v1::Device device, bool only_free) {
+  planner::Devices devices = {.kind = device, .count = 0};
+  for (const Offer& offer : pool.offers) {
+    const int count = only_free ? offer.free_slots.size() : offer.slots;
+    if (count == 0) continue;
+    if (devices.count == 0 || offer.slot_memory < devices.memory)
+      devices.memory = offer.slot_memory;
+    devices.count += count;
+    devices.per_node = std::max(devices.per_node, count);
+  }
+  return devices;
+}
+
+// Gives an automatic `job` its sizes: for the free slots if it can start, or else for all.
+absl::StatusOr<v1::Parallelism> ChooseLayout(const Pool& pool, v1::Device device, Demand& job) {
+  absl::StatusOr<v1::Parallelism> layout;
+  if (pool.first_in_line == nullptr && pool.free > 0) {
+    layout = job.choose(DevicesOf(pool, device, /*only_free=*/true));
+  }
+  if (!layout.ok()) layout = job.choose(DevicesOf(pool, device, /*only_free=*/false));
+  if (!layout.ok()) return layout;
+  job.ranks = schedules::WorldSize(*layout);
+  job.tensor = layout->tensor();
+  job.expert = layout->expert();
+  return layout;
 }
 
 }  // namespace
@@ -67,11 +103,21 @@ std::vector<Placement> Place(std::span<const Demand> queue, std::vector<Offer> o
                          " and ", Slots(gpus, v1::DEVICE_CUDA));
 
   std::vector<Placement> placements;
-  for (const Demand& job : queue) {
+  for (const Demand& queued : queue) {
+    Demand job = queued;
+    if (job.choose) job.ranks = 1;
     v1::Device device = job.device;
     if (device == v1::DEVICE_AUTO) device = gpus >= job.ranks ? v1::DEVICE_CUDA : v1::DEVICE_CPU;
     Pool& pool = pools[device];
     Placement& placement = placements.emplace_back();
+    if (job.choose && pool.slots > 0) {
+      const absl::StatusOr<v1::Parallelism> layout = ChooseLayout(pool, device, job);
+      if (!layout.ok()) {
+        placement.pending_reason = layout.status().message();
+        continue;
+      }
+      placement.layout = *layout;
+    }
     if (pool.slots < job.ranks) {
       const bool mixed = job.device == v1::DEVICE_AUTO && pool.slots + gpus >= job.ranks;
       placement.pending_reason = absl::StrCat("needs ", Slots(job.ranks, job.device),
@@ -81,13 +127,13 @@ std::vector<Placement> Place(std::span<const Demand> queue, std::vector<Offer> o
           absl::StrCat("needs ", Slots(job.ranks, device), ", and is queued behind job ",
                        pool.first_in_line->name);
     } else if (pool.free < job.ranks) {
-      pool.first_in_line = &job;
+      pool.first_in_line = &queued;
       placement.pending_reason =
           absl::StrCat("needs ", Slots(job.ranks, device), ", but ", pool.free, " of ", pool.slots,
                        pool.free == 1 ? " is free" : " are free");
     } else {
       placement.device = device;
-      placement.seats = TakeSeats(pool, job.ranks);
+      placement.seats = TakeSeats(pool, job);
     }
   }
   return placements;

@@ -71,5 +71,46 @@ TEST(Placement, AJobTakesTheFewestAndFullestWorkersWithConsecutiveRanks) {
   EXPECT_THAT(Outcome({{"x", kCpu, 7}}, offers), ElementsAre("cpu b0 b1 b2 b3 c0 c2 a3"));
 }
 
+TEST(Placement, GroupsStayInsideWorkersWithUnequalFreeSlots) {
+  const std::vector<Offer> offers = {Worker("a", kCpu, 8, {0, 1, 2, 3, 4, 5, 6}),
+                                     Worker("b", kCpu, 8, {0, 1, 2, 3, 4}),
+                                     Worker("c", kCpu, 8, {7})};
+  EXPECT_THAT(Outcome({{"x", kCpu, 8, /*tensor=*/2, /*expert=*/4}}, offers),
+              ElementsAre("cpu a0 a1 a2 a3 b0 b1 b2 b3"));
+  EXPECT_THAT(Outcome({{"x", kCpu, 8, /*tensor=*/2}}, offers),
+              ElementsAre("cpu a0 a1 a2 a3 a4 a5 b0 b1"));
+  // An expert group of 8 fits no worker, but its tensor groups do.
+  EXPECT_THAT(Outcome({{"x", kCpu, 8, /*tensor=*/4, /*expert=*/8}}, offers),
+              ElementsAre("cpu a0 a1 a2 a3 b0 b1 b2 b3"));
+}
+
+TEST(Placement, OnlyTheGroupsThatFindNoRoomAreSplit) {
+  EXPECT_THAT(Outcome({{"x", kCpu, 12, /*tensor=*/1, /*expert=*/4}},
+                      {Worker("a", kCpu, 6, {0, 1, 2, 3, 4, 5}),
+                       Worker("b", kCpu, 5, {0, 1, 2, 3, 4}), Worker("c", kCpu, 1, {0})}),
+              ElementsAre("cpu a0 a1 a2 a3 b0 b1 b2 b3 a4 a5 b4 c0"));
+}
+
+// An automatic job that takes all it is offered, and needs `least` slots.
+Demand Automatic(int least) {
+  const auto choose = [least](const planner::Devices& devices) -> absl::StatusOr<v1::Parallelism> {
+    if (devices.count < least) return absl::ResourceExhaustedError("no layout fits");
+    return testing::ParseProto<v1::Parallelism>(
+        absl::StrCat("tensor: 1 pipeline: 1 expert: 1 data: ", devices.count));
+  };
+  return {.name = "x", .device = kAuto, .ranks = 0, .choose = choose};
+}
+
+TEST(Placement, AnAutomaticLayoutTakesTheFreeSlotsOrWaitsForMore) {
+  const std::vector<Offer> offers = {Worker("a", kCpu, 4, {1, 3})};
+  EXPECT_THAT(Outcome({Automatic(1)}, offers), ElementsAre("cpu a1 a3"));
+  EXPECT_THAT(Outcome({Automatic(3), {"y", kCpu, 1}}, offers),
+              ElementsAre("needs 4 cpu slots, but 2 of 4 are free",
+                          "needs 1 cpu slot, and is queued behind job x"));
+  EXPECT_THAT(Outcome({Automatic(5), {"y", kCpu, 1}}, offers),
+              ElementsAre("no layout fits", "cpu a1"));
+  EXPECT_THAT(Outcome({Automatic(1)}, {}), ElementsAre("needs 1 slot, but no worker is connected"));
+}
+
 }  // namespace
 }  // namespace baton::controller

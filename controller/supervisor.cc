@@ -215,7 +215,13 @@ void Supervisor::Schedule(absl::Time now) {
     const v1::Job& job = live.job();
     if (job.state() != v1::JOB_STATE_PENDING) continue;
     pending.push_back(&live);
-    queue.push_back({job.name(), job.spec().device(), job.world_size()});
+    const v1::Parallelism& layout = job.spec().parallelism();
+    Demand& demand = queue.emplace_back(Demand{job.name(), job.spec().device(), job.world_size(),
+                                               layout.tensor(), layout.expert()});
+    if (!live.record().automatic_layout()) continue;
+    demand.choose = [this, &job](const planner::Devices& devices) {
+      return layouts_.Choose(job, devices);
+    };
   }
   const bool held = now < schedule_from_;
   schedule_due_ = held;
@@ -227,6 +233,7 @@ void Supervisor::Schedule(absl::Time now) {
       .pending_reason = "the controller has restarted, and workers are reconnecting"};
   const std::vector<Placement> placements =
       held ? std::vector(pending.size(), hold) : Place(queue, workers_.Offers());
+  layouts_.ForgetUnused();
   for (size_t i = 0; i < pending.size(); ++i) {
     LiveJob& job = *pending[i];
     if (!placements[i].seats.empty()) {
@@ -239,7 +246,9 @@ void Supervisor::Schedule(absl::Time now) {
 }
 
 void Supervisor::Start(LiveJob& job, const Placement& placement, absl::Time now) {
-  absl::StatusOr<Launch> launch = Launch::Compile(job.job().spec());
+  v1::JobSpec spec = job.job().spec();
+  if (placement.layout) *spec.mutable_parallelism() = *placement.layout;
+  absl::StatusOr<Launch> launch = Launch::Compile(spec);
   if (launch.ok()) {
     job.Start(placement, now);
     launches_.emplace(job.job().id(), *std::move(launch));

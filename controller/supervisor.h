@@ -18,6 +18,7 @@
 #include "controller/admission.h"
 #include "controller/job_table.h"
 #include "controller/launch.h"
+#include "controller/layout_cache.h"
 #include "controller/worker_pool.h"
 #include "metrics/snapshot.h"
 
@@ -76,6 +77,7 @@ class Supervisor {
   JobTable& jobs_;
   const Options options_;
   WorkerPool workers_;
+  LayoutCache layouts_;
   // By job id, for each running job.
   std::map<std::string, Launch> launches_;
   // When to kill each stray rank that was asked to stop, by worker id and rank.

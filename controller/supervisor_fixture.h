@@ -74,6 +74,7 @@ class SupervisorTest : public ::testing::Test {
     worker.hello.set_name(name);
     worker.hello.set_device(device);
     worker.hello.set_slots(slots);
+    worker.hello.set_slot_memory_bytes(1 << 30);
     Attach(worker, {});
     return worker;
   }

@@ -48,6 +48,7 @@ absl::Status WorkerPool::Attach(const v1::Hello& hello, WorkerLink* link) {
   worker.name = hello.name();
   worker.device = hello.device();
   worker.slots = hello.slots();
+  worker.slot_memory = hello.slot_memory_bytes();
   worker.link = link;
   worker.received = 0;
   for (const v1::HeldRank& rank : hello.ranks())
@@ -87,7 +88,7 @@ std::vector<Offer> WorkerPool::Offers() const {
     if (worker.link == nullptr || leaving_.contains(id)) continue;
     std::set<int> busy;
     for (const auto& [rank, slot] : worker.ranks) busy.insert(slot);
-    offers.push_back({id, worker.name, worker.device, worker.slots, {}});
+    offers.push_back({id, worker.name, worker.device, worker.slots, {}, worker.slot_memory});
     for (int slot = 0; slot < worker.slots; ++slot) {
       if (!busy.contains(slot)) offers.back().free_slots.push_back(slot);
     }

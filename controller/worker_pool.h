@@ -28,6 +28,7 @@ struct Worker {
   std::string name;
   v1::Device device = v1::DEVICE_UNSPECIFIED;
   int slots = 0;
+  int64_t slot_memory = 0;
   // Null while the worker is away.
   WorkerLink* link = nullptr;
   absl::Time away_since;

@@ -48,6 +48,13 @@ TEST(StepToJson, WritesNullAndTheOptionalMembers) {
             R"("phase_seconds":{"a\u0022":0.5,"z":1.0}})");
 }
 
+TEST(StepToJson, WritesCountsAsIntegers) {
+  const std::string json = StepToJson(
+      ParseProto<v1::StepMetrics>("mtp_loss: 1.5 zero_gradients: 0 peak_tensor_bytes: 5000000000"));
+  EXPECT_THAT(json, HasSubstr(R"("mtp_loss":1.5,)"));
+  EXPECT_THAT(json, HasSubstr(R"("zero_gradients":0,"peak_tensor_bytes":5000000000,)"));
+}
+
 std::string Scrape(const Snapshot& snapshot) {
   return prometheus::TextSerializer().Serialize(ToFamilies(snapshot));
 }
@@ -61,6 +68,9 @@ TEST(Families, DescribeTheClusterAndItsLiveJobs) {
     latest_validation { loss: 3 }
     latest_metrics {
       lm_loss: 2.5
+      mtp_loss: 3.5
+      zero_gradients: 0
+      peak_tensor_bytes: 4096
       tokens_per_second: 900
       phase_seconds { key: "forward" value: 0.25 }
       expert_load {
@@ -75,6 +85,9 @@ TEST(Families, DescribeTheClusterAndItsLiveJobs) {
   for (const char* line : {
            R"(baton_job_step{job_name="a"} 7)",
            R"(baton_job_lm_loss{job_name="a"} 2.5)",
+           R"(baton_job_mtp_loss{job_name="a"} 3.5)",
+           R"(baton_job_zero_gradients{job_name="a"} 0)",
+           R"(baton_job_peak_tensor_bytes{job_name="a"} 4096)",
            R"(baton_job_validation_loss{job_name="a"} 3)",
            R"(baton_job_tokens_per_second{job_name="a"} 900)",
            R"(baton_job_phase_seconds{job_name="a",phase="forward"} 0.25)",

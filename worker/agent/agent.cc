@@ -39,6 +39,7 @@ v1::Hello Introduce(const std::string& name, const SlotPlan& plan) {
   hello.set_name(name);
   hello.set_device(plan.device);
   hello.set_slots(plan.slots);
+  hello.set_slot_memory_bytes(plan.memory);
   return hello;
 }
 

@@ -31,6 +31,15 @@ absl::StatusOr<int> ThreadsFromEnvironment() {
       absl::StrCat("OMP_NUM_THREADS is \"", text, "\"; make it a positive number, or unset it"));
 }
 
+int64_t SlotMemory(const SlotPlan& plan, const v1::DeviceReport& devices) {
+  if (plan.device == v1::DEVICE_CPU) {
+    return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE) / plan.slots;
+  }
+  const auto& sizes = devices.gpu_memory_bytes();
+  if (sizes.size() < plan.slots) return 0;
+  return *std::min_element(sizes.begin(), sizes.begin() + plan.slots);
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> FindEngine(const std::string& engine_path) {
@@ -106,6 +115,7 @@ absl::StatusOr<SlotPlan> PlanSlots(v1::Device device, int slots, int threads,
   }
   plan.threads = threads > 0 ? threads : std::max(1, cores / plan.slots);
   plan.oversubscribed = int64_t{plan.slots} * plan.threads > cores;
+  plan.memory = SlotMemory(plan, devices);
   return plan;
 }
 

@@ -1,6 +1,7 @@
 #ifndef BATON_WORKER_AGENT_DEVICES_H_
 #define BATON_WORKER_AGENT_DEVICES_H_
 
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -29,6 +30,8 @@ struct SlotPlan {
   int threads = 1;
   // With all slots in use there are more threads than cores, so idle threads must not spin.
   bool oversubscribed = false;
+  // The bytes of the smallest GPU in use, or one CPU slot's share of the machine's.
+  int64_t memory = 0;
 };
 
 // `slots` and `threads` are 0 for their defaults.
