@@ -43,8 +43,36 @@ cc_library(
     srcs = ["local_machine.cc"],
     hdrs = ["local_machine.h"],
     deps = [
+        ":checked_job",
         ":reports",
+        "//planner:automatic",
+        "//planner:search",
         "//proto:engine",
+        "//schedules:mesh",
+        "//schedules:sharding",
+        "//spec:resolve",
+    ],
+)
+
+# The parts of `verify` that start no process.
+cc_library(
+    name = "verification",
+    srcs = [
+        "gradient_comparison.cc",
+        "verify_jobs.cc",
+        "verify_report.cc",
+    ],
+    hdrs = [
+        "gradient_comparison.h",
+        "verify_jobs.h",
+        "verify_report.h",
+    ],
+    deps = [
+        ":reports",
+        "//base:status_macros",
+        "//checkpoint:box",
+        "//proto:job",
+        "//proto:metrics",
         "//schedules:mesh",
         "//spec:parameters",
     ],
@@ -69,6 +97,8 @@ cc_binary(
         "client_commands.cc",
         "commands.h",
         "daemons.cc",
+        "local_cluster.cc",
+        "local_cluster.h",
         "main.cc",
         "metrics_file.cc",
         "metrics_file.h",
@@ -76,6 +106,7 @@ cc_binary(
         "signals.cc",
         "signals.h",
         "validate.cc",
+        "verify.cc",
     ],
     visibility = ["//:__pkg__"],
     deps = [
@@ -83,11 +114,14 @@ cc_binary(
         ":client",
         ":local_machine",
         ":reports",
+        ":verification",
         "//base:status_macros",
+        "//checkpoint:reader",
+        "//cli/plan",
         "//cli/schedule",
         "//controller:server",
-        "//data:source_files",
         "//metrics:step_json",
+        "//planner:search",
         "//preflight:files",
         "//schedules:mesh",
         "//spec:job_file",
@@ -102,10 +136,15 @@ cc_binary(
 
 cc_test(
     name = "cli_test",
-    srcs = ["cli_test.cc"],
+    srcs = [
+        "cli_test.cc",
+        "verification_test.cc",
+    ],
     deps = [
         ":local_machine",
         ":reports",
+        ":verification",
         "//base:testing",
+        "//spec:resolve",
     ],
 )

@@ -22,10 +22,14 @@ CheckedJob CheckJobFile(const std::string& path, bool skip_file_checks) {
     job.spec = spec::Resolve(job.spec, job.problems);
     job.findings = preflight::CheckFiles(job.spec, job.problems);
   }
+  PrintProblems(job);
+  return job;
+}
+
+void PrintProblems(const CheckedJob& job) {
   for (const spec::Problem& problem : job.problems.Sorted()) {
     PrintMessage(job.problems.Format(problem));
   }
-  return job;
 }
 
 Json CheckToJson(const CheckedJob& job) {
@@ -55,21 +59,24 @@ Json CheckToJson(const CheckedJob& job) {
   return Json::Object(members);
 }
 
-std::string Summary(const CheckedJob& job) {
-  const v1::Model& model = job.spec.model();
+std::string DescribeModel(const v1::Model& model) {
   const spec::ParameterCount count = spec::CountParameters(model);
+  return absl::StrFormat("Model: %s parameters, %s active a token; %s, top-%d of %s",
+                         FormatCount(static_cast<double>(count.total)),
+                         FormatCount(static_cast<double>(count.active)),
+                         Plural(model.num_layers(), "layer"), model.moe().top_k(),
+                         Plural(model.moe().num_experts(), "expert"));
+}
+
+std::string Summary(const CheckedJob& job) {
   const auto length = static_cast<double>(job.spec.data().sequence_length());
   const double step_tokens = length * job.spec.training().global_batch_size();
   const double train_tokens = length * static_cast<double>(job.findings->train_samples);
   const int64_t steps = job.spec.training().steps();
-  return absl::StrFormat(
-      "Model: %s parameters, %s active a token; %s, top-%d of %s\n"
-      "Data: %s training tokens; %s of %s tokens make %s epochs",
-      FormatCount(static_cast<double>(count.total)), FormatCount(static_cast<double>(count.active)),
-      Plural(model.num_layers(), "layer"), model.moe().top_k(),
-      Plural(model.moe().num_experts(), "expert"), FormatCount(train_tokens), Plural(steps, "step"),
-      FormatCount(step_tokens),
-      FormatCount(step_tokens * static_cast<double>(steps) / train_tokens));
+  return absl::StrFormat("%s\nData: %s training tokens; %s of %s tokens make %s epochs",
+                         DescribeModel(job.spec.model()), FormatCount(train_tokens),
+                         Plural(steps, "step"), FormatCount(step_tokens),
+                         FormatCount(step_tokens * static_cast<double>(steps) / train_tokens));
 }
 
 }  // namespace baton::cli

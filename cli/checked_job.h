@@ -24,9 +24,12 @@ struct CheckedJob {
 
 // Prints each problem on standard error.
 CheckedJob CheckJobFile(const std::string& path, bool skip_file_checks);
+void PrintProblems(const CheckedJob& job);
 
 // What `validate --json` prints.
 Json CheckToJson(const CheckedJob& job);
+
+std::string DescribeModel(const v1::Model& model);
 
 // A line on the model and one on the data of a valid job whose files were checked.
 std::string Summary(const CheckedJob& job);

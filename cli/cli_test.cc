@@ -63,7 +63,7 @@ TEST(LocalMachineTest, TakesGpusOnlyIfEachRankHasOne) {
 
 TEST(LocalMachineTest, RefusesAModelThatCannotFit) {
   // Mixtral 8x7B: 46.7 billion parameters.
-  const auto job = ParseProto<v1::JobSpec>(R"pb(
+  auto job = ParseProto<v1::JobSpec>(R"pb(
     model {
       num_layers: 32
       hidden_size: 4096
@@ -74,11 +74,23 @@ TEST(LocalMachineTest, RefusesAModelThatCannotFit) {
       moe { num_experts: 8 top_k: 2 expert_hidden_size: 14336 }
     }
     parallelism { data: 1 tensor: 1 pipeline: 1 expert: 1 }
+    precision { dtype: DTYPE_FP32 }
   )pb");
   EXPECT_THAT(
       CheckFitsInMemory(job, int64_t{64} << 30),
-      FailsWith("needs at least 609.0 GiB to train on 1 CPU rank, and this machine has 64.0"));
+      FailsWith("needs at least 696.0 GiB to train on 1 CPU rank, and this machine has 64.0"));
   EXPECT_OK(CheckFitsInMemory(job, int64_t{1} << 40));
+
+  // 16 bytes a parameter, of which each ZeRO stage shares more between two ranks.
+  v1::Parallelism& layout = *job.mutable_parallelism();
+  layout.set_data(2);
+  for (int zero = 0; const char* needed : {"1391.9 GiB", "1044.0 GiB", "870.0 GiB", "696.0 GiB"}) {
+    layout.set_zero_stage(zero++);
+    EXPECT_THAT(CheckFitsInMemory(job, 0), FailsWith(needed));
+  }
+  // A pipeline and tensor ranks copy next to nothing.
+  layout = ParseProto<v1::Parallelism>("data: 1 tensor: 2 pipeline: 4 expert: 2");
+  EXPECT_THAT(CheckFitsInMemory(job, 0), FailsWith("696.2 GiB to train on 8 CPU ranks"));
 }
 
 }  // namespace

@@ -17,10 +17,21 @@ struct RunOptions {
   std::string job_file;
   std::string metrics_file;
   std::string metrics_listen;
+  // For `parallelism: auto`; 0 is the default.
+  int devices = 0;
   int threads = 0;
   bool json = false;
 };
 Exit Run(const RunOptions& options);
+
+struct VerifyOptions {
+  std::string job_file;
+  // As for run.
+  int devices = 0;
+  bool shrink = false;
+  bool json = false;
+};
+Exit Verify(const VerifyOptions& options);
 
 Exit Validate(const std::string& job_file, bool skip_file_checks, bool json);
 

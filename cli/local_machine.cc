@@ -2,14 +2,58 @@
 
 #include <sys/sysinfo.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "cli/output.h"
+#include "planner/automatic.h"
+#include "planner/describe.h"
 #include "schedules/mesh.h"
-#include "spec/parameters.h"
+#include "schedules/sharding.h"
+#include "spec/resolve.h"
 
 namespace baton::cli {
+namespace {
+
+// The weights, gradients and optimizer state that `rank` holds all the time.
+double StateBytes(const v1::JobSpec& job, const schedules::Mesh& mesh, int rank) {
+  const int zero = job.parallelism().zero_stage();
+  double bytes = 0;
+  for (const schedules::Bucket& bucket : schedules::BucketsOf(job, rank)) {
+    const auto replicas = static_cast<double>(mesh.Members(bucket.replicas, rank).size());
+    const auto sharded_from = [&](int stage) { return zero >= stage ? 1 / replicas : 1; };
+    const int weight = bucket.fp32 ? 4 : 2;
+    constexpr int kGradient = 4;
+    // Two moments, and a master copy of a narrower weight.
+    const int optimizer = bucket.fp32 ? 8 : 12;
+    bytes += static_cast<double>(bucket.elements) *
+             (optimizer * sharded_from(1) + kGradient * sharded_from(2) + weight * sharded_from(3));
+  }
+  return bytes;
+}
+
+// Among the first `count`, which are those that get ranks.
+int64_t SmallestGpuBytes(const v1::DeviceReport& devices, int count) {
+  const auto& bytes = devices.gpu_memory_bytes();
+  return bytes.size() < count ? 0 : *std::min_element(bytes.begin(), bytes.begin() + count);
+}
+
+// Fixes the job's device, unless that gives it a problem.
+bool TakeDevice(CheckedJob& job, int ranks, const v1::DeviceReport& devices) {
+  const absl::StatusOr<DeviceChoice> choice = ChooseDevice(job.spec.device(), ranks, devices);
+  if (!choice.ok()) {
+    job.problems.Error("device", std::string(choice.status().message()));
+    return false;
+  }
+  if (!choice->remark.empty()) PrintMessage(choice->remark);
+  job.spec = spec::OnDevice(job.spec, choice->device);
+  return true;
+}
+
+}  // namespace
 
 absl::StatusOr<DeviceChoice> ChooseDevice(v1::Device wanted, int ranks,
                                           const v1::DeviceReport& report) {
@@ -30,17 +74,13 @@ absl::Status CheckFitsInMemory(const v1::JobSpec& job, int64_t memory_bytes) {
   constexpr double kGiB = 1 << 30;
   // What a process with LibTorch takes before it has a model.
   constexpr double kProcessBytes = 32 << 20;
-  // Each copy has at least bf16 weights and fp32 gradients, and AdamW's moments exist at least
-  // once.
-  constexpr double kBytesPerCopy = 6;
-  constexpr double kMomentBytes = 8;
-  const int ranks = schedules::WorldSize(job.parallelism());
+  const schedules::Mesh mesh(job.parallelism());
+  const int ranks = mesh.size();
+  const int stage_ranks = ranks / job.parallelism().pipeline();
   double needed = kProcessBytes * ranks;
-  for (const spec::ParameterDeclaration& parameter : spec::DeclareParameters(job.model())) {
-    const int copies = parameter.expert_dimension == spec::kNotSharded
-                           ? ranks
-                           : ranks / job.parallelism().expert();
-    needed += static_cast<double>(parameter.elements()) * (kBytesPerCopy * copies + kMomentBytes);
+  // The first rank of a stage holds no more than the others.
+  for (int rank = 0; rank < ranks; rank += stage_ranks) {
+    needed += StateBytes(job, mesh, rank) * stage_ranks;
   }
   if (needed <= static_cast<double>(memory_bytes)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat(
@@ -52,6 +92,32 @@ int64_t MachineMemoryBytes() {
   struct sysinfo info = {};
   PCHECK(sysinfo(&info) == 0);
   return static_cast<int64_t>((info.totalram + info.totalswap) * info.mem_unit);
+}
+
+void ChooseLayout(CheckedJob& job, int most_ranks, const v1::DeviceReport& devices) {
+  if (!job.spec.parallelism().automatic()) {
+    if (most_ranks == 0) return;
+    return job.problems.Error("parallelism", "--devices applies only to `parallelism: auto`");
+  }
+  const int count = most_ranks > 0 ? most_ranks : std::max(1, devices.gpus_size());
+  if (!TakeDevice(job, count, devices)) return;
+  const bool on_cpu = job.spec.device() == v1::DEVICE_CPU;
+  const int64_t memory = on_cpu ? MachineMemoryBytes() / count : SmallestGpuBytes(devices, count);
+  absl::StatusOr<v1::JobSpec> best = planner::WithBestLayout(
+      job.spec, {.kind = job.spec.device(), .count = count, .memory = memory});
+  if (!best.ok()) return job.problems.Error("parallelism", std::string(best.status().message()));
+  job.spec = *std::move(best);
+  PrintMessage(absl::StrFormat(
+      "Chose the layout for %s of %s: %s", Plural(count, on_cpu ? "CPU rank" : "GPU"),
+      planner::FormatBytes(static_cast<double>(memory)), planner::DescribeLayout(job.spec)));
+}
+
+void FitToMachine(CheckedJob& job, const v1::DeviceReport& devices) {
+  if (!TakeDevice(job, schedules::WorldSize(job.spec.parallelism()), devices)) return;
+  if (job.spec.device() != v1::DEVICE_CPU) return;
+  if (const absl::Status fits = CheckFitsInMemory(job.spec, MachineMemoryBytes()); !fits.ok()) {
+    job.problems.Error("model", std::string(fits.message()));
+  }
 }
 
 }  // namespace baton::cli

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "baton/v1/engine.pb.h"
 #include "baton/v1/job.pb.h"
+#include "cli/checked_job.h"
 
 namespace baton::cli {
 
@@ -26,6 +27,14 @@ absl::Status CheckFitsInMemory(const v1::JobSpec& job, int64_t memory_bytes);
 
 // Physical memory and swap.
 int64_t MachineMemoryBytes();
+
+// These two take a valid job, and add to its problems if this machine cannot run it.
+
+// Replaces `parallelism: auto` with the best layout of up to `most_ranks`, and says which it is.
+// 0 means a rank a GPU, or one on the CPU.
+void ChooseLayout(CheckedJob& job, int most_ranks, const v1::DeviceReport& devices);
+// Fixes the device of a job with a concrete layout.
+void FitToMachine(CheckedJob& job, const v1::DeviceReport& devices);
 
 }  // namespace baton::cli
 

@@ -13,6 +13,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
+#include "cli/plan/command.h"
 #include "cli/schedule/command.h"
 #include "spec/names.h"
 
@@ -102,6 +103,14 @@ class CommandLine {
     return AddController(app);
   }
 
+  void AddLocalOptions(CLI::App& app, int& devices) {
+    app.add_option(
+           "--devices", devices,
+           "The most ranks for `parallelism: auto`; by default one a GPU, or one on the CPU")
+        ->check(Count());
+    app.add_flag("--verbose", verbose_, "Show the controller's and the worker's logs");
+  }
+
   void AddLocalCommands() {
     CLI::App& run = Add("run", "Train on this machine, resuming from any checkpoint",
                         "  baton run job.yaml\n"
@@ -118,7 +127,7 @@ class CommandLine {
         ->type_name("ADDRESS");
     run.add_option("--threads", run_.threads, "Threads a rank; by default, a share of the cores")
         ->check(Count());
-    run.add_flag("--verbose", verbose_, "Show the controller's and the worker's logs");
+    AddLocalOptions(run, run_.devices);
 
     CLI::App& validate = Add("validate", "List every problem in a job, without a cluster",
                              "  baton validate job.yaml\n"
@@ -129,6 +138,24 @@ class CommandLine {
   }
 
   void AddLayoutCommands() {
+    CLI::App& verify = Add("verify", "Compare a layout's gradients with those of one process",
+                           "  baton verify job.yaml\n"
+                           "  baton verify large.yaml --shrink",
+                           [this] {
+                             verify_.job_file = job_;
+                             verify_.json = client_.json;
+                             return Verify(verify_);
+                           });
+    AddJobFile(verify);
+    verify.add_flag("--shrink", verify_.shrink, "Keep the layout, but use a small model and batch");
+    AddLocalOptions(verify, verify_.devices);
+
+    AddPlanOptions(Add("plan", kPlanDescription, kPlanExamples,
+                       [this] {
+                         plan_.json = client_.json;
+                         return Plan(plan_);
+                       }),
+                   plan_);
     AddScheduleOptions(Add("schedule", kScheduleDescription, kScheduleExamples,
                            [this] {
                              schedule_.json = client_.json;
@@ -252,6 +279,8 @@ class CommandLine {
 
   ClientOptions client_ = {.controller = kDefaultController};
   RunOptions run_;
+  VerifyOptions verify_;
+  PlanOptions plan_;
   ScheduleOptions schedule_;
   controller::Server::Options server_;
   agent::Agent::Options worker_;

@@ -1,9 +1,6 @@
-#include <filesystem>
 #include <memory>
-#include <system_error>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
@@ -11,83 +8,30 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/job_report.h"
+#include "cli/local_cluster.h"
 #include "cli/local_machine.h"
 #include "cli/metrics_file.h"
 #include "cli/progress.h"
 #include "cli/signals.h"
-#include "data/source_files.h"
 #include "metrics/step_json.h"
-#include "schedules/mesh.h"
-#include "spec/resolve.h"
+#include "preflight/files.h"
 
 namespace baton::cli {
 namespace {
-
-// A controller and a worker in this process. They are declared in the order in which they start.
-struct LocalCluster {
-  std::unique_ptr<controller::Server> server;
-  std::unique_ptr<agent::Agent> agent;
-  std::unique_ptr<Client> client;
-};
 
 struct Ending {
   v1::Job job;
   absl::Status metrics_file;
 };
 
-// Fixes the job's device, or reports why this machine cannot run it.
-void FitToMachine(CheckedJob& job, const v1::DeviceReport& devices) {
-  const absl::StatusOr<DeviceChoice> choice =
-      ChooseDevice(job.spec.device(), schedules::WorldSize(job.spec.parallelism()), devices);
-  if (!choice.ok()) return job.problems.Error("device", std::string(choice.status().message()));
-  if (!choice->remark.empty()) PrintMessage(choice->remark);
-  job.spec = spec::OnDevice(job.spec, choice->device);
-  if (choice->device != v1::DEVICE_CPU) return;
-  if (const absl::Status fits = CheckFitsInMemory(job.spec, MachineMemoryBytes()); !fits.ok()) {
-    job.problems.Error("model", std::string(fits.message()));
-  }
-}
-
 absl::StatusOr<std::unique_ptr<MetricsFile>> OpenMetricsFile(const RunOptions& options,
                                                              const v1::JobSpec& job) {
   if (options.metrics_file.empty()) return nullptr;
-  std::vector<std::string> inputs = {options.job_file};
-  for (const v1::DataSource& source : job.data().sources()) {
-    ASSIGN_OR_RETURN(const data::SourceFiles files, data::FindSourceFiles(source.path()));
-    for (const std::string& path : files.paths) {
-      inputs.insert(inputs.end(), {path, path + ".bin", path + ".idx"});
-    }
-  }
-  for (const std::string& input : inputs) {
-    if (std::error_code error; std::filesystem::equivalent(input, options.metrics_file, error)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--metrics-file would overwrite the job's input ", input));
-    }
+  if (const auto input = preflight::InputAt(options.metrics_file, job, options.job_file)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--metrics-file would overwrite the job's input ", *input));
   }
   return MetricsFile::Open(options.metrics_file);
-}
-
-absl::StatusOr<LocalCluster> StartCluster(const RunOptions& options, const v1::JobSpec& job,
-                                          const v1::DeviceReport& devices) {
-  LocalCluster cluster;
-  controller::Server::Options server;
-  server.metrics_listen = options.metrics_listen;
-  ASSIGN_OR_RETURN(cluster.server, controller::Server::Start(server));
-  if (!options.metrics_listen.empty()) {
-    PrintMessage(absl::StrCat("Metrics: http://", cluster.server->metrics_address(), "/metrics"));
-  }
-
-  agent::Agent::Options worker;
-  worker.controller = cluster.server->address();
-  worker.slots = schedules::WorldSize(job.parallelism());
-  worker.device = job.device();
-  worker.threads = options.threads;
-  worker.name = "this machine";
-  worker.devices = devices;
-  ASSIGN_OR_RETURN(cluster.agent, agent::Agent::Start(worker));
-  RETURN_IF_ERROR(cluster.agent->WaitUntilRegistered(absl::Seconds(60)));
-  ASSIGN_OR_RETURN(cluster.client, Client::Connect(cluster.server->address()));
-  return cluster;
 }
 
 // A file that cannot be written is no reason to stop training.
@@ -113,7 +57,8 @@ absl::StatusOr<Ending> Train(const RunOptions& options, const v1::JobSpec& spec,
                              const v1::DeviceReport& devices) {
   ASSIGN_OR_RETURN(const std::unique_ptr<MetricsFile> metrics_file, OpenMetricsFile(options, spec));
   CatchSignals();
-  ASSIGN_OR_RETURN(const LocalCluster cluster, StartCluster(options, spec, devices));
+  ASSIGN_OR_RETURN(const LocalCluster cluster,
+                   LocalCluster::Start({options.metrics_listen, options.threads}, spec, devices));
   Client& client = *cluster.client;
   ASSIGN_OR_RETURN(const v1::Job submitted, client.Submit(spec));
   const std::string& id = submitted.id();
@@ -123,7 +68,7 @@ absl::StatusOr<Ending> Train(const RunOptions& options, const v1::JobSpec& spec,
     progress.Say(request == Request::kStop
                      ? "Saving and stopping; press Ctrl-C again to stop without saving"
                      : "Killing the ranks");
-    if (!client.Cancel(id, /*force=*/request == Request::kKill).ok()) cluster.agent->Kill();
+    cluster.Stop(id, /*force=*/request == Request::kKill);
   });
 
   Ending ending;
@@ -159,9 +104,10 @@ Exit Run(const RunOptions& options) {
   CheckedJob job = CheckJobFile(options.job_file, /*skip_file_checks=*/false);
   absl::StatusOr<v1::DeviceReport> devices = v1::DeviceReport();
   if (job.valid()) {
-    if (job.spec.device() != v1::DEVICE_CPU) devices = agent::ProbeDevices();
+    devices = DevicesFor(job.spec);
     if (!devices.ok()) return Fail(devices.status());
-    FitToMachine(job, *devices);
+    ChooseLayout(job, options.devices, *devices);
+    if (job.valid()) FitToMachine(job, *devices);
     if (!job.valid()) PrintMessage(job.problems.ToStatus().message());
   }
   if (!job.valid()) {

@@ -1,0 +1,90 @@
+#include "cli/gradient_comparison.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/status_macros.h"
+
+namespace baton::cli {
+namespace {
+
+// std::max would drop a NaN.
+void Raise(double& largest, double value) {
+  if (value > largest || std::isnan(value)) largest = value;
+}
+
+}  // namespace
+
+void Distance::Add(double value, double reference) {
+  Raise(max_difference, std::abs(value - reference));
+  Raise(max_reference, std::abs(reference));
+}
+
+bool Distance::matches() const {
+  return std::isfinite(max_difference) && max_difference <= bound();
+}
+
+bool MetricComparison::matches() const {
+  Distance distance;
+  distance.Add(value, reference);
+  return distance.matches();
+}
+
+std::vector<MetricComparison> Comparison::Metrics() const {
+  const v1::StepMetrics& reference = reference_step;
+  std::vector<MetricComparison> metrics = {{"lm_loss", step.lm_loss(), reference.lm_loss()},
+                                           {"aux_loss", step.aux_loss(), reference.aux_loss()}};
+  if (step.has_mtp_loss() || reference.has_mtp_loss()) {
+    metrics.push_back({"mtp_loss", step.mtp_loss(), reference.mtp_loss()});
+  }
+  if (step.has_validation_loss() || reference.has_validation_loss()) {
+    metrics.push_back({"validation_loss", step.validation_loss(), reference.validation_loss()});
+  }
+  metrics.push_back({"grad_norm", step.grad_norm(), reference.grad_norm()});
+  return metrics;
+}
+
+std::vector<int> Comparison::LayersRoutedDifferently() const {
+  std::vector<int> layers;
+  for (const v1::ExpertLoad& expected : reference_step.expert_load()) {
+    const auto load =
+        std::ranges::find(step.expert_load(), expected.layer(), &v1::ExpertLoad::layer);
+    if (load == step.expert_load().end() ||
+        !std::ranges::equal(load->tokens(), expected.tokens())) {
+      layers.push_back(expected.layer());
+    }
+  }
+  return layers;
+}
+
+bool Comparison::matches() const {
+  return !skipped() && std::ranges::all_of(Metrics(), &MetricComparison::matches) &&
+         std::ranges::all_of(parameters, &Distance::matches, &ParameterComparison::distance);
+}
+
+absl::StatusOr<std::vector<ParameterComparison>> CompareGradients(const v1::Model& model,
+                                                                  GradientSource layout,
+                                                                  GradientSource reference,
+                                                                  int64_t piece) {
+  std::vector<ParameterComparison> result;
+  std::vector<float> ours;
+  std::vector<float> theirs;
+  for (const spec::ParameterDeclaration& parameter : spec::DeclareParameters(model)) {
+    const checkpoint::Box whole = checkpoint::Box::Whole(parameter.shape);
+    Distance distance;
+    for (int64_t begin = 0; begin < whole.elements(); begin += piece) {
+      const int64_t end = std::min(begin + piece, whole.elements());
+      for (const checkpoint::Box& box : checkpoint::SplitFlatRange(whole, begin, end)) {
+        ours.resize(box.elements());
+        theirs.resize(box.elements());
+        RETURN_IF_ERROR(layout(parameter, box, ours.data()));
+        RETURN_IF_ERROR(reference(parameter, box, theirs.data()));
+        for (size_t i = 0; i < ours.size(); ++i) distance.Add(ours[i], theirs[i]);
+      }
+    }
+    result.push_back({parameter.name, distance});
+  }
+  return result;
+}
+
+}  // namespace baton::cli

@@ -1,0 +1,27 @@
+#ifndef BATON_CLI_VERIFY_JOBS_H_
+#define BATON_CLI_VERIFY_JOBS_H_
+
+#include <string>
+
+#include "baton/v1/job.pb.h"
+
+// The jobs that `baton verify` runs. Each function takes a resolved job with a concrete layout, and
+// returns one that resolves.
+
+namespace baton::cli {
+
+// One step in fp32 that leaves the weights as they were, and the raw gradient as Adam's first
+// moment.
+v1::JobSpec OneRawStep(v1::JobSpec job);
+
+// The same batches on one rank, without recomputation.
+v1::JobSpec OnOneProcess(v1::JobSpec job);
+
+// The same layout and options, with random weights and with a model and a batch as small as they
+// allow. It reads `text_file`, which is to hold ShrunkText, as bytes.
+v1::JobSpec Shrink(v1::JobSpec job, const std::string& text_file);
+std::string ShrunkText(const v1::JobSpec& shrunk);
+
+}  // namespace baton::cli
+
+#endif  // BATON_CLI_VERIFY_JOBS_H_
