@@ -108,6 +108,7 @@ class Kernels {
   // Splits [batch, sequence, kv_heads, queries_per_kv_head + 2, head_dim], then normalises and
   // rotates the queries and keys. Element i of a head turns with element i + head_dim / 2.
   virtual Heads Rope(const Tensor& qkv, const Rotary& rotary) const = 0;
+  // Without gains it uses only the shape of `qkv`, which then need not hold any values.
   virtual Tensor RopeBackward(const Heads& gradients, const Tensor& qkv, const Rotary& rotary,
                               const Tensor& query_gain_gradient,
                               const Tensor& key_gain_gradient) const = 0;

@@ -13,6 +13,7 @@ from harness import (
     ROOT,
     baton,
     children,
+    make_text,
     merged,
     process_fields,
     read_metrics,
@@ -44,25 +45,32 @@ def test_an_interrupted_run_resumes_bit_for_bit(tmp_path, spawn, device, ranks, 
     settings = {
         "device": device,
         "data": {"split": [9, 1]},
-        # More than an epoch, so that the resumed run crosses a reshuffle.
-        "training": {"steps": 200, "micro_batch_size": 4, "eval_interval": 50, "eval_samples": 10},
-        "optimizer": {"warmup_steps": 20, "decay": "cosine"},
+        "training": {
+            "steps": 10**6,
+            "micro_batch_size": 4,
+            "eval_interval": 20,
+            "eval_samples": 10,
+        },
+        "optimizer": {"warmup_steps": 20},
         "parallelism": {"data": ranks, "expert": ranks},
         "precision": {"dtype": dtype},
     }
-    unbroken = train(write_job(tmp_path, name="unbroken", **settings))
-
+    # An epoch is some 30 steps, so the resumed run crosses a reshuffle.
+    (tmp_path / "corpus.txt").write_text(make_text(words=800))
     job = write_job(tmp_path, name="broken", **settings)
     process = spawn("baton", "run", job, "--metrics-file", tmp_path / "first")
-    wait_until(lambda: read_metrics(tmp_path / "first"), "the first step")
+    wait_until(lambda: len(read_metrics(tmp_path / "first")) >= 5, "the first steps")
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=60) == 0
     stopped_at = int(json.loads(latest_manifest(tmp_path / "broken").read_text())["step"])
-    assert stopped_at == len(read_metrics(tmp_path / "first")) < 200
+    assert stopped_at == len(read_metrics(tmp_path / "first"))
 
+    settings["training"]["steps"] = stopped_at + 60
+    unbroken = train(write_job(tmp_path, name="unbroken", **settings))
+    job = write_job(tmp_path, name="broken", **settings)
     assert exact(train(job)) == exact(unbroken)
     assert_same_state(tmp_path / "broken", tmp_path / "unbroken")
-    assert unbroken[-1]["validation_loss"] < 1.5
+    assert unbroken[-1]["validation_loss"] < 3
 
 
 @pytest.fixture(scope="module")
@@ -135,13 +143,14 @@ def test_schedules_evaluations_and_saves_follow_the_job(tmp_path):
         assert step["tokens_per_second"] * step["step_seconds"] == pytest.approx(8 * 16)
 
 
-def test_endless_overflow_fails_the_job_and_saves_nothing(tmp_path):
+@pytest.mark.parametrize(("steps", "fails_at"), [(50, 10), (3, 3)])
+def test_endless_overflow_fails_the_job_and_saves_nothing(tmp_path, steps, fails_at):
     job = write_job(
-        tmp_path, model={"init_std": 1e30}, training={"steps": 50}, parallelism=TWO_RANKS
+        tmp_path, model={"init_std": 1e30}, training={"steps": steps}, parallelism=TWO_RANKS
     )
     result = baton("run", job, "--metrics-file", tmp_path / "metrics", status=1)
-    assert "the gradient was not finite in steps 1 to 10" in result.stderr
-    assert [step["grad_norm"] for step in read_metrics(tmp_path / "metrics")] == [None] * 10
+    assert f"the gradient was not finite in steps 1 to {fails_at};" in result.stderr
+    assert [step["grad_norm"] for step in read_metrics(tmp_path / "metrics")] == [None] * fails_at
     assert not list(tmp_path.rglob("manifest.json"))
 
 
@@ -229,4 +238,7 @@ def test_the_quickstart_learns(tmp_path):
     assert yaml.safe_load(job.read_text())["parallelism"]["data"] == 2
     metrics = train(job)
     assert metrics[0]["lm_loss"] == pytest.approx(5.55, abs=0.15)
-    assert metrics[-1]["validation_loss"] < 2.8
+    # Better than the bytes' frequencies alone could do, whatever the manual says today.
+    text = b"".join(page.read_bytes() for page in (tmp_path / "docs").glob("*.md"))
+    frequencies = torch.tensor(list(text)).bincount() / len(text)
+    assert metrics[-1]["validation_loss"] < torch.special.entr(frequencies).sum() - 0.5

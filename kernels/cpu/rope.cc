@@ -96,7 +96,7 @@ Tensor CpuKernels::RopeBackward(const Heads& gradients, const Tensor& qkv, const
   const float* key_gain = Data<float>(rotary.key_gain);
   const float epsilon = rotary.epsilon;
   WithElementType(qkv, [&]<typename T>() {
-    const T* inputs = Data<T>(qkv);
+    const T* inputs = query_gain == nullptr ? nullptr : Data<T>(qkv);
     const T* queries = Data<T>(gradients.query);
     const T* keys = Data<T>(gradients.key);
     const T* values = Data<T>(gradients.value);
@@ -107,9 +107,8 @@ Tensor CpuKernels::RopeBackward(const Heads& gradients, const Tensor& qkv, const
       for (int64_t row = begin; row < end; ++row) {
         const float* cosine = cosines + shape.Angles(row);
         const float* sine = sines + shape.Angles(row);
-        const T* in = inputs + row * shape.width();
         T* out = outputs + row * shape.width();
-        for (int64_t head = 0; head <= shape.queries; ++head, in += dim, out += dim) {
+        for (int64_t head = 0; head <= shape.queries; ++head, out += dim) {
           const bool is_key = head == shape.queries;
           const float* gain = is_key ? key_gain : query_gain;
           const T* gradient =
@@ -119,6 +118,7 @@ Tensor CpuKernels::RopeBackward(const Heads& gradients, const Tensor& qkv, const
             Rotate(value, cosine, sine, -1, dim / 2, out);
             continue;
           }
+          const T* in = inputs + (out - outputs);
           Rotate(value, cosine, sine, -1, dim / 2, unturned);
           NormGradient(unturned, in, InverseRms(in, dim, epsilon), gain,
                        partials + (is_key ? plane : 0) + chunk * dim, dim,

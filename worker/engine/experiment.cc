@@ -3,6 +3,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/zeros.h>
 
+#include <cmath>
 #include <thread>
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
@@ -103,6 +104,19 @@ void RunRank(const Experiment& experiment, int rank, const c10::intrusive_ptr<c1
   Trainer trainer(job, {experiment.program.value_or(training[rank]), evaluation[rank]}, device,
                   groups);
   optimizer::ShardedAdamW& optimizer = trainer.optimizer();
+  const comm::Communicator& data = groups[schedules::Group::kData];
+  model::Samples batch{data.OwnPart(experiment.batch.tokens),
+                       data.OwnPart(experiment.batch.targets)};
+  const auto wants_stop = [&] { return rank == experiment.stopping_rank; };
+  nn::PhaseTimer timer;
+  nn::Trace trace;
+
+  // A skipped step and an evaluation come first, and leave NaN in whatever is wrongly reused.
+  for (const optimizer::Slice& slice : optimizer.held()) slice.state.master.fill_(std::nanf(""));
+  optimizer.Restore(0);
+  EXPECT_TRUE(trainer.Step(batch, 0.01, wants_stop, timer, trace).metrics.skipped());
+  ASSERT_OK(trainer.Evaluate(1, [&](int64_t) { return batch; }));
+
   ASSERT_OK(optimizer::LoadWeights(checkpoint::RandomWeights(5, 0.2), optimizer));
   for (const optimizer::Slice& slice : optimizer.held()) {
     experiment.edit(slice);
@@ -111,14 +125,8 @@ void RunRank(const Experiment& experiment, int rank, const c10::intrusive_ptr<c1
   optimizer.Restore(0);
   for (const auto& slice : optimizer.owned()) Collect(slice, slice.state.master, seen.initial);
 
-  const comm::Communicator& data = groups[schedules::Group::kData];
-  model::Samples batch{data.OwnPart(experiment.batch.tokens),
-                       data.OwnPart(experiment.batch.targets)};
-  const auto wants_stop = [&] { return rank == experiment.stopping_rank; };
-  nn::PhaseTimer timer;
-  nn::Trace trace;
+  own.issued.clear();
   own.outcome = trainer.Step(batch, 0.01, wants_stop, timer, trace);
-
   for (const optimizer::Slice& slice : optimizer.owned()) {
     Collect(slice, slice.gradient, seen.gradients);
     Collect(slice, slice.state.master, seen.updated);

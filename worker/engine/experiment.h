@@ -12,7 +12,7 @@
 #include "schedules/deadlock.h"
 #include "worker/engine/trainer.h"
 
-// For tests: runs the ranks of a tiny job as threads over real Gloo groups, for one step.
+// For tests: runs the ranks of a tiny job as threads over real Gloo groups, and watches one step.
 
 namespace baton::engine {
 

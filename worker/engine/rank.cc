@@ -141,11 +141,12 @@ absl::StatusOr<bool> Rank::Step() {
   if (skipped_in_a_row_ == 1) {
     Notify(absl::StrCat("step ", step, " was skipped, because its gradient is not finite"));
   }
-  if (skipped_in_a_row_ == kMostSkippedInARow) {
+  const bool ends_untrained = step == training.steps() && trainer_->optimizer().updates() == 0;
+  if (skipped_in_a_row_ == kMostSkippedInARow || ends_untrained) {
     // Rank 0 has reported the step before any rank's failure ends the job.
     rendezvous_->Leave();
     return absl::AbortedError(absl::StrCat("the gradient was not finite in steps ",
-                                           step - kMostSkippedInARow + 1, " to ", step,
+                                           step - skipped_in_a_row_ + 1, " to ", step,
                                            "; check the initial weights and the learning rate"));
   }
   return stop;

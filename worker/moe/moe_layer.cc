@@ -19,7 +19,8 @@ struct MoeLayer::Choices {
   Tensor counts;
   // Over the whole microbatch, whose tokens the tensor ranks share.
   Tensor microbatch_counts;
-  // Absent when all experts are on this rank.
+  // One of these: the rows of each expert if all are on this rank, and else the way to them.
+  std::optional<kernels::RowGroups> local;
   std::optional<Dispatch> dispatch;
 };
 
@@ -88,6 +89,7 @@ nn::Chain::Result MoeLayer::Route(nn::Operations& operations, const Tensor& inpu
     choices.token_of_slot = routing.token_of_slot;
     choices.slot_of_choice = routing.slot_of_choice;
     choices.counts = routing.counts;
+    if (!expert_group_.connected()) choices.local.emplace(routing.counts);
     choices.microbatch_counts = routing.counts.clone();
     tensor_group_.AllReduce(choices.microbatch_counts).Wait();
   }
@@ -104,8 +106,7 @@ nn::Chain::Result MoeLayer::Route(nn::Operations& operations, const Tensor& inpu
 Tensor MoeLayer::RunExperts(nn::Operations& operations, const Choices& choices, Tensor rows,
                             Tensor weights) const {
   const std::optional<Dispatch>& dispatch = choices.dispatch;
-  const kernels::RowGroups groups =
-      dispatch ? dispatch->groups() : kernels::RowGroups(choices.counts);
+  const kernels::RowGroups& groups = dispatch ? dispatch->groups() : *choices.local;
   const bool reorder = dispatch && dispatch->source().defined();
   if (reorder) {
     rows = operations.Permute(rows, dispatch->source(), dispatch->destinations());

@@ -117,8 +117,9 @@ kernels::Heads Operations::Rope(const Tensor& qkv, kernels::Rotary rotary, Param
     rotary.query_gain = query_gain->weight;
     rotary.key_gain = key_gain->weight;
   }
-  const Tensor input = Plain(qkv);
+  Tensor input = Plain(qkv);
   const kernels::Heads heads = kernels_.Rope(input, rotary);
+  if (query_gain == nullptr) input = input.new_empty({}).expand(input.sizes());
   const Tensors outputs = Differentiable(
       {qkv}, {heads.query, heads.key, heads.value}, [=, this](const Tensors& gradients) {
         const auto gradient_of = [](Parameter* gain) {
@@ -132,10 +133,16 @@ kernels::Heads Operations::Rope(const Tensor& qkv, kernels::Rotary rotary, Param
 }
 
 Tensor Operations::CausalAttention(const kernels::Heads& heads) {
+  // A GPU's fp32 kernel has no grouped queries, and its fallback keeps sequence x sequence scores.
+  const int64_t group = heads.query.size(2) / heads.key.size(2);
+  const bool repeat = group > 1 && !heads.query.is_cpu() && heads.query.scalar_type() == at::kFloat;
+  const auto by_head = [&](const Tensor& x) {
+    return (repeat ? x.repeat_interleave(group, 2) : x).transpose(1, 2);
+  };
   return at::scaled_dot_product_attention(
-             heads.query.transpose(1, 2), heads.key.transpose(1, 2), heads.value.transpose(1, 2),
+             heads.query.transpose(1, 2), by_head(heads.key), by_head(heads.value),
              /*attn_mask=*/{}, /*dropout_p=*/0, /*is_causal=*/true, /*scale=*/std::nullopt,
-             /*enable_gqa=*/heads.query.size(2) != heads.key.size(2))
+             /*enable_gqa=*/group > 1 && !repeat)
       .transpose(1, 2)
       .flatten(2)
       .flatten(0, 1);

@@ -6,22 +6,27 @@
 namespace baton::optimizer {
 namespace {
 
+// Bounds the temporaries of the reference kernels, and of loading to a GPU.
+constexpr int64_t kLongestSlice = int64_t{1} << 24;
+
 // Appends the parameters' slices within `range`, a part of what the rank holds of `bucket`.
 void AppendSlices(const nn::Bucket& bucket, schedules::Range range,
                   const kernels::AdamWState& state, std::vector<Slice>& slices) {
   for (const nn::Parameter* parameter : bucket.parameters) {
-    const int64_t begin = std::max(range.begin, parameter->offset);
-    const int64_t end = std::min(range.end, parameter->offset + parameter->box.elements());
-    if (begin >= end) continue;
-    const auto of = [&](const at::Tensor& held) {
-      return held.slice(0, begin - bucket.held.begin, end - bucket.held.begin);
-    };
-    slices.push_back({parameter,
-                      begin - parameter->offset,
-                      end - parameter->offset,
-                      of(bucket.held_weights),
-                      of(bucket.held_gradient),
-                      {of(state.master), of(state.exp_avg), of(state.exp_avg_sq)}});
+    const int64_t last = std::min(range.end, parameter->offset + parameter->box.elements());
+    for (int64_t begin = std::max(range.begin, parameter->offset); begin < last;
+         begin += kLongestSlice) {
+      const int64_t end = std::min(last, begin + kLongestSlice);
+      const auto of = [&](const at::Tensor& held) {
+        return held.slice(0, begin - bucket.held.begin, end - bucket.held.begin);
+      };
+      slices.push_back({parameter,
+                        begin - parameter->offset,
+                        end - parameter->offset,
+                        of(bucket.held_weights),
+                        of(bucket.held_gradient),
+                        {of(state.master), of(state.exp_avg), of(state.exp_avg_sq)}});
+    }
   }
 }
 

@@ -39,6 +39,8 @@ void Zero::LeaveForward(int block) {
     if (state->bucket->transient_weights && --state->users == 0)
       nn::Release(state->bucket->weights);
   }
+  // These had this block's time to finish, so at most two blocks' whole gradients ever exist.
+  for (State* state : std::exchange(unsettled_, {})) Settle(*state);
 }
 
 void Zero::EnterBackward(int block, std::optional<int> next) {
@@ -53,8 +55,6 @@ void Zero::EnterBackward(int block, std::optional<int> next) {
 
 void Zero::LeaveBackward(int block, bool last, nn::Trace& trace) {
   LeaveForward(block);
-  // These had one block's time to finish, so at most two blocks' whole gradients ever exist.
-  for (State* state : std::exchange(unsettled_, {})) Settle(*state);
   for (State* state : by_block_.at(block) | std::views::reverse) {
     const nn::Bucket& bucket = *state->bucket;
     if (bucket.transient_gradients) {
