@@ -1,6 +1,7 @@
 """Prints one `N passed, N failed` line for Bazel's and pytest's reports together.
 
-Usage: count_results.py BAZEL_EVENTS.json PYTEST.xml
+Usage: count_results.py FOLDER STATUS, where FOLDER has bazel.json and pytest.xml, and STATUS is
+nonzero if either runner failed.
 """
 
 import json
@@ -40,8 +41,13 @@ def count_bazel(events):
     return counts
 
 
-def main(bazel_events, pytest_report):
-    counts = count_bazel(Path(bazel_events)) + count_cases(pytest_report)
+def main(folder, status):
+    counts = Counter()
+    for name, count in (("bazel.json", count_bazel), ("pytest.xml", count_cases)):
+        if (report := Path(folder, name)).exists():
+            counts += count(report)
+    if status != "0":
+        counts["failed"] = max(counts["failed"], 1)
     skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
     print(f"{counts['passed']} passed, {counts['failed']} failed{skipped}")
     return 1 if counts["failed"] or not counts["passed"] else 0
