@@ -43,6 +43,7 @@ struct MetricComparison {
 struct Comparison {
   v1::StepMetrics step;
   v1::StepMetrics reference_step;
+  // Empty if a step was skipped.
   std::vector<ParameterComparison> parameters;
 
   // The losses and the gradient norm.

@@ -8,7 +8,6 @@
 #include <string>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -85,10 +84,12 @@ class Verifier {
     alone.mutable_checkpoint()->set_directory(reference_directory);
     ASSIGN_OR_RETURN(const Step layout, RunStep(job_, "the layout"));
     ASSIGN_OR_RETURN(const Step reference, RunStep(alone, "one process"));
-    ASSIGN_OR_RETURN(std::vector<ParameterComparison> parameters,
+    Comparison comparison = {layout.metrics, reference.metrics, {}};
+    if (comparison.skipped()) return comparison;
+    ASSIGN_OR_RETURN(comparison.parameters,
                      CompareGradients(job_.model(), std::bind_front(&Verifier::Read, this, &layout),
                                       std::bind_front(&Verifier::Read, this, &reference)));
-    return Comparison{layout.metrics, reference.metrics, std::move(parameters)};
+    return comparison;
   }
 
  private:
@@ -117,6 +118,8 @@ class Verifier {
         const v1::Job job,
         cluster_.client->Watch(submitted.id(), absl::InfiniteFuture(), [](const v1::Job&) {}));
     RETURN_IF_ERROR(CheckInterrupt());
+    // A skipped step fails its job and leaves no gradient, but is still a result.
+    if (job.latest_metrics().skipped()) return Step{job.latest_metrics(), nullptr};
     if (job.state() != v1::JOB_STATE_SUCCEEDED) {
       return absl::Status(
           job.error().invalid_input() ? absl::StatusCode::kInvalidArgument

@@ -61,8 +61,8 @@ std::string DescribeComparison(const Comparison& comparison) {
     metrics.push_back({"zero_gradients", absl::StrCat(comparison.step.zero_gradients()),
                        absl::StrCat(comparison.reference_step.zero_gradients()), "-"});
   }
-  return absl::StrCat(FormatTable(gradients), "\n\n", FormatTable(metrics), "\n\n",
-                      Verdict(comparison));
+  return absl::StrCat(comparison.skipped() ? "" : FormatTable(gradients) + "\n\n",
+                      FormatTable(metrics), "\n\n", Verdict(comparison));
 }
 
 Json ComparisonToJson(const Comparison& comparison, const v1::JobSpec& job, bool shrunk) {

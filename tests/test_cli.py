@@ -62,9 +62,11 @@ def losses(steps):
 def test_help_and_version():
     assert re.fullmatch(r"baton \d+\.\d+\.\d+\n", baton("--version").stdout)
     commands = re.findall(r"^  (\w+)  ", baton("--help").stdout, re.MULTILINE)
-    assert len(commands) == 10
-    manual = (ROOT / "docs/cli.md").read_text()
+    assert len(commands) == 13
+    own_pages = {"plan": "planning.md", "schedule": "schedules.md"}
     for command in commands:
+        pages = ["cli.md", own_pages.get(command, "cli.md")]
+        manual = "".join((ROOT / "docs" / page).read_text() for page in pages)
         text = baton(command, "--help").stdout
         assert f"Examples:\n  baton {command}" in text
         assert [flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual] == []

@@ -126,7 +126,7 @@ def verify(job, *flags):
     result = baton("verify", job, "--json", *flags, status=None)
     assert result.stdout, result.stderr
     report = json.loads(result.stdout)
-    assert "parameters" in report, result.stderr
+    assert report.get("parameters"), result.stderr
     assert report["layers_routed_differently"] == []
     for entry in report["parameters"]:
         assert entry["max_difference"] <= 1e-5 * entry["max_reference"] + 1e-7, entry
