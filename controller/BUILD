@@ -55,6 +55,7 @@ cc_library(
         "//base:status_macros",
         "//metrics:snapshot",
         "//planner:automatic",
+        "//planner:search",
         "//proto:worker",
         "//schedules:compile",
         "//schedules:mesh",

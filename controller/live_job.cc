@@ -6,6 +6,7 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
+#include "planner/describe.h"
 #include "schedules/mesh.h"
 #include "spec/names.h"
 #include "spec/resolve.h"
@@ -60,7 +61,10 @@ void LiveJob::Start(const Placement& placement, absl::Time now) {
   job.clear_pending_reason();
   job.set_attempt(job.attempt() + 1);
   *job.mutable_spec() = spec::OnDevice(job.spec(), placement.device);
-  if (placement.layout) *job.mutable_spec()->mutable_parallelism() = *placement.layout;
+  if (placement.layout) {
+    *job.mutable_spec()->mutable_parallelism() = *placement.layout;
+    AddNotice(absl::StrCat("the automatic layout is ", planner::DescribeLayout(job.spec())), now);
+  }
   job.set_world_size(std::ssize(placement.seats));
   if (!job.has_start_time()) SetTime(job.mutable_start_time(), now);
   for (const Seat& seat : placement.seats) {

@@ -175,7 +175,7 @@ class Pass {
     Norm();
     Gather();
     Product(qkv_);
-    Take(qkv_);  // Rotated, and split into heads.
+    Take(heads_);
     Temporaries(3, queries_);
     Take(queries_ + log_sums_);
     Product(whole_);
@@ -183,23 +183,24 @@ class Pass {
     Take(scattered + own_);  // Added to the residual.
     // Where the normalized tokens were gathered, the product keeps that copy and not the first.
     Drop(whole_ + 2 * scattered);
+    if (!qk_norm_) Drop(qkv_);
   }
 
   void AttentionBackward() {
     Gather();
     Product(queries_);
     DropOperands(gathered_);
-    Replace(qkv_ + queries_ + log_sums_, qkv_);
+    Replace(heads_ + queries_ + log_sums_, heads_);
     DropOperands(queries_);
     Take(qkv_);
     Temporaries(qk_norm_ ? 7 : 3, queries_);
-    Drop(2 * qkv_);
+    Drop(heads_ + (qk_norm_ ? qkv_ : 0));
     Product(whole_);
     DropOperands(qkv_ + whole_);
     if (sharded_) Replace(whole_, own_);
     NormBackward();
     // The residual's gradient, which without a gather is also the output product's operand.
-    sharded_ ? Drop(own_) : DropOperands(own_);
+    if (sharded_ || !defer_) Drop(own_);
   }
 
   void Route() {
@@ -268,6 +269,8 @@ class Pass {
   const double gathered_ = sharded_ ? whole_ : 0;
   const double qkv_ = s_.tokens * s_.qkv * s_.element;
   const double queries_ = s_.tokens * s_.queries * s_.element;
+  // Rotated queries, keys and values. In fp32, a GPU repeats the last two for each query head.
+  const double heads_ = !on_cpu_ && s_.element == kFloat ? 3 * queries_ : qkv_;
   const double log_sums_ = s_.tokens * s_.heads * kFloat;
   // The router works in fp32.
   const double router_input_ = s_.element < kFloat ? AsFloats(own_) : 0;

@@ -32,7 +32,7 @@ struct Plan {
 
 // Finds the `count` fastest layouts of the resolved `job` that fit, trying each of `recompute`. It
 // changes nothing else of the job, since that could change what the job learns.
-absl::StatusOr<Plan> Search(const v1::JobSpec& job, Machine machine,
+absl::StatusOr<Plan> Search(const v1::JobSpec& job, const Machine& machine,
                             std::span<const v1::Recompute> recompute, int count);
 
 }  // namespace baton::planner

@@ -348,3 +348,13 @@ def test_prometheus_scrapes_a_running_job_whose_series_end_with_it(cluster, spaw
         assert (len(tokens), sum(tokens)) == (4, 8 * 16 * 2)
     assert "tiny" not in cluster.scrape()
     assert 'baton_jobs{state="cancelled"} 1' in cluster.scrape()
+
+
+def test_an_automatic_layout_is_chosen_for_the_free_slots(cluster):
+    cluster.submit(parallelism="auto")
+    assert cluster.status()["job"]["parallelism"] == {"automatic": True}
+    cluster.start_worker("only", slots=2)
+    status = cluster.await_status(lambda status: status["state"] == "succeeded", "the job to end")
+    layout = status["job"]["parallelism"]
+    assert status["world_size"] == layout["data"] * layout["tensor"] * layout["pipeline"] == 2
+    assert f"layout is data {layout['data']}, tensor" in cluster.client("status", "tiny").stdout
