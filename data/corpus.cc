@@ -86,7 +86,8 @@ absl::StatusOr<std::array<SampleRange, kSplits>> CutSplits(const Source& source,
       problems.push_back(absl::StrCat("the ", kSplitNames[split], " split is empty: its share of ",
                                       units, by_tokens ? " tokens" : " documents",
                                       " rounds down to none"));
-    } else if (shares[split] > 0 && splits[split].samples == 0) {
+    } else if (shares[split] > 0 && splits[split].samples == 0 &&
+               split != static_cast<int>(Split::kTest)) {
       problems.push_back(absl::StrCat("the ", kSplitNames[split], " split has ", tokens,
                                       " tokens, and one sample takes ",
                                       int64_t{data.sequence_length()} + 1));
@@ -124,7 +125,8 @@ class BlendedCorpus final : public Corpus {
         seed_(seed),
         weights_(Weights(data)),
         blend_(weights_),
-        sources_(std::move(sources)) {
+        sources_(std::move(sources)),
+        validation_order_(weights_, ValidationSizes()) {
     for (const SplitSource& opened : sources_) {
       v1::SourceFingerprint& fingerprint = *fingerprint_.add_sources();
       fingerprint.set_documents(opened.source.documents());
@@ -145,27 +147,35 @@ class BlendedCorpus final : public Corpus {
   }
 
   absl::Status ReadTraining(int64_t position, absl::Span<int64_t> tokens) const override {
-    return Read(Split::kTrain, position, shuffle_, tokens);
+    if (position < 0) return absl::OutOfRangeError(absl::StrCat("there is no sample ", position));
+    const auto [source, index] = blend_.At(position);
+    const int64_t size = sources_[source].range(Split::kTrain).samples;
+    const int64_t sample =
+        shuffle_ ? Permutation(size, seed_, source, index / size)(index % size) : index % size;
+    return Read(Split::kTrain, {source, sample}, tokens);
   }
 
   absl::Status ReadValidation(int64_t index, absl::Span<int64_t> tokens) const override {
-    if (index >= samples(Split::kValidation)) {
+    if (index < 0 || index >= samples(Split::kValidation)) {
       return absl::OutOfRangeError(absl::StrCat("there is no validation sample ", index));
     }
-    return Read(Split::kValidation, index, /*shuffle=*/false, tokens);
+    return Read(Split::kValidation, validation_order_.At(index), tokens);
   }
 
  private:
-  absl::Status Read(Split split, int64_t position, bool shuffle, absl::Span<int64_t> tokens) const {
+  std::vector<int64_t> ValidationSizes() const {
+    std::vector<int64_t> sizes;
+    sizes.reserve(sources_.size());
+    for (const SplitSource& source : sources_)
+      sizes.push_back(source.range(Split::kValidation).samples);
+    return sizes;
+  }
+
+  absl::Status Read(Split split, Blend::Draw sample, absl::Span<int64_t> tokens) const {
     CHECK_EQ(std::ssize(tokens), tokens_per_sample());
-    if (position < 0) return absl::OutOfRangeError(absl::StrCat("there is no sample ", position));
-    const Blend::Draw draw = blend_.At(position);
-    const SampleRange& range = sources_[draw.source].range(split);
-    int64_t sample = draw.index % range.samples;
-    if (shuffle) {
-      sample = Permutation(range.samples, seed_, draw.source, draw.index / range.samples)(sample);
-    }
-    return sources_[draw.source].source.Read(range.first_token + sample * sequence_length_, tokens);
+    const SplitSource& from = sources_[sample.source];
+    return from.source.Read(from.range(split).first_token + sample.index * sequence_length_,
+                            tokens);
   }
 
   const int64_t sequence_length_;
@@ -174,6 +184,7 @@ class BlendedCorpus final : public Corpus {
   const std::vector<double> weights_;
   const Blend blend_;
   const std::vector<SplitSource> sources_;
+  const SinglePass validation_order_;
   v1::DataFingerprint fingerprint_;
 };
 

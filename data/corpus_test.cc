@@ -90,6 +90,7 @@ TEST_F(CorpusTest, NamesAnEmptyOrShortSplit) {
               FailsWith(path + ": the validation split is empty: its share of 10 documents"));
   EXPECT_THAT(Open(Data({path}, "sequence_length: 10 split: [9, 1]")),
               FailsWith("the validation split has 10 tokens, and one sample takes 11"));
+  EXPECT_OK(Open(Data({path}, "sequence_length: 10 split: [7, 2, 1]")));
   EXPECT_THAT(Open(Data({scratch_.Write("a.jsonl", "\n")}, "sequence_length: 4")),
               FailsWith("a.jsonl is empty"));
   EXPECT_THAT(Open(Data({scratch_.Write("a.txt", "")}, "sequence_length: 4")),
@@ -103,7 +104,7 @@ TEST_F(CorpusTest, BlendsSourcesThatWrapOnTheirOwn) {
   ASSERT_OK_AND_ASSIGN(const auto corpus, Open(data));
   EXPECT_THAT(FirstTokens(*corpus, 0, 11), ElementsAre(0, 1, 100, 2, 3, 0, 101, 1, 2, 3, 100));
   EXPECT_EQ(corpus->samples(Split::kValidation), 6);
-  EXPECT_THAT(FirstTokens(*corpus, 0, 6, Split::kValidation), ElementsAre(5, 6, 103, 7, 8, 5));
+  EXPECT_THAT(FirstTokens(*corpus, 0, 6, Split::kValidation), ElementsAre(5, 6, 103, 7, 8, 104));
 }
 
 TEST_F(CorpusTest, ReportsEachSourcesProblem) {

@@ -79,4 +79,25 @@ Blend::Draw Blend::At(int64_t position) const {
   return {begin, position};
 }
 
+SinglePass::SinglePass(absl::Span<const double> weights, std::vector<int64_t> sizes)
+    : weights_(WholeShares(weights)), sizes_(std::move(sizes)) {
+  absl::MutexLock lock(mutex_);
+  for (int source = 0; source < std::ssize(sizes_); ++source) Offer(source, 0);
+}
+
+void SinglePass::Offer(int source, int64_t index) const {
+  if (weights_[source] == 0 || index == sizes_[source]) return;
+  turns_.emplace((index + 0.5) / weights_[source], source, index);
+}
+
+Blend::Draw SinglePass::At(int64_t position) const {
+  absl::MutexLock lock(mutex_);
+  while (std::ssize(order_) <= position) {
+    const auto [due, source, index] = turns_.extract(turns_.begin()).value();
+    order_.push_back({source, index});
+    Offer(source, index + 1);
+  }
+  return order_[position];
+}
+
 }  // namespace baton::data

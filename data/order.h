@@ -2,9 +2,12 @@
 #define BATON_DATA_ORDER_H_
 
 #include <cstdint>
+#include <set>
+#include <tuple>
 #include <vector>
 
 #include "absl/numeric/int128.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
 
 namespace baton::data {
@@ -44,6 +47,28 @@ class Blend {
 
  private:
   std::vector<absl::int128> weight_before_;
+};
+
+// Gives each sample of each source once: by weight while the sources last, and then from those that
+// are left. Thread-safe. It remembers the positions up to the highest that was asked for.
+class SinglePass {
+ public:
+  SinglePass(absl::Span<const double> weights, std::vector<int64_t> sizes);
+
+  // `position` is below the summed sizes of the sources that have a weight.
+  Blend::Draw At(int64_t position) const;
+
+ private:
+  // When a source's next sample is due, and the sample.
+  using Turn = std::tuple<double, int, int64_t>;
+
+  void Offer(int source, int64_t index) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const std::vector<int64_t> weights_;
+  const std::vector<int64_t> sizes_;
+  mutable absl::Mutex mutex_;
+  mutable std::set<Turn> turns_ ABSL_GUARDED_BY(mutex_);
+  mutable std::vector<Blend::Draw> order_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace baton::data

@@ -28,7 +28,7 @@ absl::Status BadToken(const TokenFile& file, int64_t position, int64_t id, int32
       [&](int64_t d) { return file.DocumentStart(d + 1) <= position; });
   return absl::InvalidArgumentError(
       absl::StrCat(file.path(), ": document ", document, " (counted from 0) holds token id ", id,
-                   ", outside the model's vocabulary of ", vocab_size));
+                   ", outside the model's vocabulary of ", vocab_size, " (model.vocab_size)"));
 }
 
 absl::crc32c_t Extend(absl::crc32c_t crc, absl::Span<const int64_t> values) {

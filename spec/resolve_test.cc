@@ -185,14 +185,19 @@ precision: {dtype: fp16, fp8: {recipe: blockwise}}
           "job.yaml:5: precision.dtype: fp16 is not supported by this release; use bf16 or fp32"));
 }
 
-TEST_F(ResolveTest, TokenFilesNeedAVocabularyAndNoTokenizer) {
-  EXPECT_THAT(Load(kName, kModel, "data: {sources: [{path: tokens}]}\n", kTraining),
-              ElementsAre("job.yaml:2: model.vocab_size: is required with token files, which do "
-                          "not record it"));
+TEST_F(ResolveTest, TokenFilesNeedNoTokenizer) {
+  EXPECT_THAT(Load(kName, kModel, "data: {sources: [{path: tokens}]}\n", kTraining), IsEmpty());
+  EXPECT_EQ(job_.model().vocab_size(), 257);
+  constexpr std::string_view kNamesOne = "data: {sources: [{path: tokens}], tokenizer: gpt2}\n";
+  EXPECT_THAT(Load(kName, kModel, kNamesOne, kTraining),
+              ElementsAre("job.yaml:3: data.tokenizer: is not read by this release, even for the "
+                          "vocabulary's size; give model.vocab_size"));
   EXPECT_THAT(
-      Load(kName, kModel, "data: {sources: [{path: tokens}], tokenizer: gpt2}\n", kTraining),
-      ElementsAre("job.yaml:3: data.tokenizer: has no effect, because every source is a "
-                  "token file; remove it and give model.vocab_size"));
+      Load(kName,
+           "model: {num_layers: 1, hidden_size: 8, num_attention_heads: 1, vocab_size: 500}\n",
+           kNamesOne, kTraining),
+      ElementsAre(::testing::HasSubstr(
+          "warning: data.tokenizer: is not used, because every source is a token file")));
   EXPECT_THAT(
       Load(kName,
            "model: {num_layers: 1, hidden_size: 8, num_attention_heads: 1, vocab_size: 50}\n",

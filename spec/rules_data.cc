@@ -66,12 +66,13 @@ void ResolveTokenizer(v1::JobSpec& job, Content content, Problems& problems) {
   v1::Data& data = *job.mutable_data();
   if (!problems.Sound({kTokenizer})) return;
   if (data.has_tokenizer() && data.tokenizer() != "bytes") {
-    problems.Error(kTokenizer,
-                   content == Content::kOnlyTokens
-                       ? "has no effect, because every source is a token file; remove it and "
-                         "give model.vocab_size"
-                       : "only `bytes` is supported by this release; for another tokenizer, "
-                         "train on Megatron .bin/.idx token files");
+    if (content == Content::kOnlyTokens && job.model().has_vocab_size()) return;
+    problems.Error(
+        kTokenizer,
+        content == Content::kOnlyTokens
+            ? "is not read by this release, even for the vocabulary's size; give model.vocab_size"
+            : "only `bytes` is supported by this release; for another tokenizer, "
+              "train on Megatron .bin/.idx token files");
   } else if (!data.has_tokenizer() && content == Content::kSomeText &&
              HasOwnTokenizer(job.model())) {
     problems.Error(kTokenizer,
@@ -88,17 +89,16 @@ void ResolveVocabulary(v1::JobSpec& job, Content content, Problems& problems) {
   if (!problems.Sound({kVocabulary})) return;
   if (!problems.Sound({kTokenizer})) {
     if (!model.has_vocab_size()) problems.Doubt(kVocabulary);
-  } else if (!model.has_vocab_size() && job.data().has_tokenizer()) {
-    model.set_vocab_size(kByteVocabulary);
   } else if (!model.has_vocab_size()) {
-    problems.Error(kVocabulary, "is required with token files, which do not record it");
+    // Token files do not record it. Reading them names any id that is too large for this.
+    model.set_vocab_size(kByteVocabulary);
   } else if (content == Content::kSomeText && model.vocab_size() < kByteVocabulary) {
     problems.Error(kVocabulary, absl::StrCat("is ", model.vocab_size(),
                                              ", but the bytes tokenizer "
                                              "needs at least ",
                                              kByteVocabulary));
   } else if (content == Content::kOnlyTokens && job.data().has_tokenizer() &&
-             model.vocab_size() != kByteVocabulary) {
+             (job.data().tokenizer() != "bytes" || model.vocab_size() != kByteVocabulary)) {
     problems.Warning(kTokenizer, "is not used, because every source is a token file");
   }
 }
