@@ -100,6 +100,8 @@ absl::Status JobTable::Save(const std::vector<LiveJob*>& jobs) {
     job->MarkSaved();
     if (!HasEnded(job->job())) continue;
     ++ended_counts_[job->job().state()];
+    recently_ended_.push_front(job->job());
+    if (recently_ended_.size() > kRecentlyEnded) recently_ended_.pop_back();
     by_id_.erase(job->job().id());
     live_.erase(job->record().number());
   }

@@ -2,6 +2,7 @@
 #define BATON_CONTROLLER_JOB_TABLE_H_
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -45,6 +46,9 @@ class JobTable {
   LiveJob* FindById(std::string_view id);
   LiveJob* Find(std::string_view id_or_name);
 
+  // The last jobs that this process saw end, newest first.
+  const std::deque<v1::Job>& recently_ended() const { return recently_ended_; }
+
   // Writes the changes of these live jobs in one transaction, and drops those that have ended.
   absl::Status Save(const std::vector<LiveJob*>& jobs);
 
@@ -63,6 +67,8 @@ class JobTable {
   std::map<int64_t, LiveJob> live_;
   absl::flat_hash_map<std::string, LiveJob*> by_id_;
   std::map<v1::JobState, int64_t> ended_counts_;
+  static constexpr size_t kRecentlyEnded = 32;
+  std::deque<v1::Job> recently_ended_;
   int64_t last_number_ = 0;
   absl::BitGen random_;
 };

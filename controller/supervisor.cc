@@ -114,8 +114,15 @@ std::vector<std::string> Supervisor::Advance() {
 metrics::Snapshot Supervisor::Snapshot() {
   metrics::Snapshot snapshot;
   snapshot.jobs_by_state = jobs_.CountByState();
-  for (const auto& [number, live] : jobs_.live()) {
-    if (!HasEnded(live.job())) snapshot.live_jobs.push_back(live.job());
+  std::set<std::string_view> names;
+  const auto add = [&](const v1::Job& job) {
+    if (names.insert(job.name()).second) snapshot.jobs.push_back(job);
+  };
+  for (const auto& [number, live] : jobs_.live() | std::views::reverse) add(live.job());
+  // Long enough for a scrape to see a job's last step.
+  const absl::Time horizon = options_.clock() - absl::Minutes(5);
+  for (const v1::Job& job : jobs_.recently_ended()) {
+    if (absl::FromUnixSeconds(job.end_time().seconds()) > horizon) add(job);
   }
   for (const auto& [id, worker] : workers_.workers()) {
     ++(worker.link != nullptr ? snapshot.connected_workers : snapshot.away_workers);

@@ -51,7 +51,9 @@ TEST_F(SupervisorTest, RunsAJobAcrossWorkers) {
   EXPECT_THAT(StoredSteps(), ElementsAre(1, 2));
   EXPECT_EQ(jobs_->Steps(job.id(), 2)->steps[0].expert_load_size(), 0);
   EXPECT_EQ(a.acknowledged, a.sequence);
-  EXPECT_THAT(supervisor_->Snapshot().live_jobs, IsEmpty());
+  EXPECT_EQ(supervisor_->Snapshot().jobs.size(), 1);
+  now_ += absl::Minutes(5);
+  EXPECT_THAT(supervisor_->Snapshot().jobs, IsEmpty());
   EXPECT_EQ(supervisor_->Snapshot().slots[v1::DEVICE_CUDA].free, 3);
 }
 

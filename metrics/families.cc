@@ -69,13 +69,15 @@ void AddJob(const v1::Job& job, Gauges& gauges) {
   };
   set("baton_job_step", "The last finished step.", job.step());
   set("baton_job_target_step", "The step at which the job ends.", job.total_steps());
+  set("baton_job_running", "1 while the job runs, otherwise 0.",
+      job.state() == v1::JOB_STATE_RUNNING);
   set("baton_job_ranks", "The ranks that the job needs.", job.world_size());
   if (job.has_last_checkpoint()) {
     set("baton_job_checkpoint_step", "The step of the newest checkpoint.",
         job.last_checkpoint().step());
   }
   // A job that is back in the queue has no throughput to report.
-  if (job.state() != v1::JOB_STATE_RUNNING || !job.has_latest_metrics()) return;
+  if (job.state() == v1::JOB_STATE_PENDING || !job.has_latest_metrics()) return;
 
   const v1::StepMetrics& step = job.latest_metrics();
   set("baton_job_lm_loss", "The last step's language-model loss.", step.lm_loss());
@@ -116,7 +118,7 @@ void AddJob(const v1::Job& job, Gauges& gauges) {
 std::vector<prometheus::MetricFamily> ToFamilies(const Snapshot& snapshot) {
   Gauges gauges;
   AddCluster(snapshot, gauges);
-  for (const v1::Job& job : snapshot.live_jobs) AddJob(job, gauges);
+  for (const v1::Job& job : snapshot.jobs) AddJob(job, gauges);
   return std::move(gauges).Take();
 }
 

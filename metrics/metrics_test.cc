@@ -61,7 +61,7 @@ std::string Scrape(const Snapshot& snapshot) {
 
 TEST(Families, DescribeTheClusterAndItsLiveJobs) {
   Snapshot snapshot;
-  snapshot.live_jobs.push_back(ParseProto<v1::Job>(R"pb(
+  snapshot.jobs.push_back(ParseProto<v1::Job>(R"pb(
     name: "a"
     state: JOB_STATE_RUNNING
     step: 7
@@ -99,7 +99,7 @@ TEST(Families, DescribeTheClusterAndItsLiveJobs) {
        }) {
     EXPECT_THAT(Scrape(snapshot), HasSubstr(absl::StrCat("\n", line, "\n")));
   }
-  snapshot.live_jobs[0].set_state(v1::JOB_STATE_PENDING);
+  snapshot.jobs[0].set_state(v1::JOB_STATE_PENDING);
   EXPECT_THAT(Scrape(snapshot), Not(HasSubstr("tokens_per_second")));
 }
 

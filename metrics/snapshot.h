@@ -16,7 +16,8 @@ struct Snapshot {
     int busy = 0;
   };
 
-  std::vector<v1::Job> live_jobs;
+  // The live ones and those that have just ended, each name once.
+  std::vector<v1::Job> jobs;
   std::map<v1::JobState, int64_t> jobs_by_state;
   int connected_workers = 0;
   // Disconnected with ranks, and still within the grace period.
