@@ -17,7 +17,8 @@ namespace baton::checkpoint {
 namespace {
 
 absl::Status Damaged(std::string_view path, std::string_view why) {
-  return absl::DataLossError(absl::StrCat(path, " is damaged: ", why));
+  return absl::DataLossError(absl::StrCat(
+      path, " is damaged: ", why, "; move its folder away to use the checkpoint before it"));
 }
 
 absl::Status CheckSize(std::string_view path, int64_t size, int64_t expected) {

@@ -109,15 +109,19 @@ Exit Wait(const ClientOptions& options, const std::string& job,
 Exit Cancel(const ClientOptions& options, const std::string& job, bool force, bool no_wait) {
   return WithClient(options, [&](Client& client) -> absl::StatusOr<Exit> {
     ASSIGN_OR_RETURN(v1::Job cancelled, client.Cancel(job, force));
+    bool lost_work = false;
     if (!no_wait && !cancelled.has_end_time()) {
       if (!force) PrintMessage("Waiting for the ranks to save; --force stops them without saving");
       ASSIGN_OR_RETURN(cancelled,
                        client.Watch(cancelled.id(), absl::InfiniteFuture(), [](const v1::Job&) {}));
+      if (cancelled.has_error())
+        PrintMessage(absl::StrCat("baton: ", DescribeError(cancelled.error())));
+      lost_work = cancelled.has_error() || (!force && !IsSaved(cancelled) && cancelled.step() > 0);
     }
     PrintJob(options, cancelled,
              cancelled.has_end_time() ? Outcome(cancelled)
                                       : absl::StrCat(cancelled.name(), " is stopping"));
-    return Exit::kSuccess;
+    return lost_work ? Exit::kFailed : Exit::kSuccess;
   });
 }
 

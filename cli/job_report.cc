@@ -159,8 +159,12 @@ std::string Outcome(const v1::Job& job) {
   if (job.has_latest_validation() && job.latest_validation().step() == job.step()) {
     absl::StrAppendFormat(&text, ", validation loss %.4f", job.latest_validation().loss());
   }
-  absl::StrAppend(&text, job.has_last_checkpoint() ? "; checkpoint " : "; no checkpoint",
-                  job.last_checkpoint().path());
+  if (job.has_last_checkpoint()) {
+    absl::StrAppend(&text, "; checkpoint ", job.last_checkpoint().path());
+  } else if (job.has_runtime()) {
+    // A job that never started has not looked, and its directory may well hold one.
+    absl::StrAppend(&text, "; no checkpoint");
+  }
   return text;
 }
 

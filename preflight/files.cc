@@ -97,11 +97,22 @@ bool CheckDirectory(const v1::JobSpec& job, const data::Corpus* corpus, Findings
   if (!problems.Sound({"name", kDirectory})) return false;
   if (!Report(CheckWritable(directory), kDirectory, problems)) return false;
 
+  if (std::error_code error; std::filesystem::exists(directory + "/config.json", error)) {
+    problems.Error(
+        kDirectory,
+        absl::StrCat(directory,
+                     " holds a Hugging Face model, which init_from would read in place of "
+                     "the checkpoints; choose another directory"));
+    return false;
+  }
+
   const auto owner = checkpoint::FindOwner(directory);
   if (!Report(owner.status(), kDirectory, problems)) return false;
   if (owner->has_value()) {
-    problems.Error(kDirectory, absl::StrCat(directory, " is in use by ", (*owner)->description(),
-                                            "; stop that job, or choose another directory"));
+    problems.Error(
+        kDirectory,
+        absl::StrCat(directory, " is in use by ", (*owner)->description(),
+                     "; stop that job or end that process, or choose another directory"));
     return false;
   }
 

@@ -175,6 +175,12 @@ TEST_F(PreflightTest, NamesADamagedCheckpoint) {
       ElementsAre(StartsWith("job.yaml:1: checkpoint.directory: " + shard + " is damaged")));
 }
 
+TEST_F(PreflightTest, CheckpointsStayOutOfAModelsFolder) {
+  folder_.Write("tiny/config.json", "{}");
+  EXPECT_THAT(Check(kName, kModel, kData, kTraining),
+              ElementsAre(::testing::HasSubstr("tiny holds a Hugging Face model")));
+}
+
 TEST_F(PreflightTest, ACheckpointWinsOverAnInitFromThatHasGone) {
   SaveTheUsualJob();
   constexpr std::string_view kTune = "name: tune\nmodel: {init_from: tiny}\n";

@@ -170,6 +170,15 @@ def test_cancel_saves_and_frees_the_slots_and_a_resubmitted_job_resumes(cluster)
     ]
 
 
+def test_a_cancel_that_cannot_save_says_so(cluster):
+    cluster.start_worker("node")
+    cluster.submit(training=ENDLESS, checkpoint={"interval": 0})
+    cluster.await_step(1)
+    (cluster.folder / "tiny").rename(cluster.folder / "moved")
+    (cluster.folder / "tiny").touch()
+    assert "saving the checkpoint of step" in cluster.client("cancel", "tiny", status=1).stderr
+
+
 def test_a_forced_cancel_ends_a_frozen_rank(cluster):
     worker = cluster.start_worker("node")
     cluster.submit(training=ENDLESS)
@@ -311,7 +320,7 @@ def test_grpcurl_finds_health_and_the_api_by_reflection(cluster):
     assert "training.steps" in refused
 
 
-def test_prometheus_scrapes_a_running_job_whose_series_end_with_it(cluster, spawn, tmp_path):
+def test_prometheus_scrapes_a_running_job_and_its_last_step(cluster, spawn, tmp_path):
     target = {"job_name": "baton", "static_configs": [{"targets": [cluster.metrics_address]}]}
     config = tmp_path / "prometheus.yml"
     config.write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [target]}))
@@ -346,7 +355,8 @@ def test_prometheus_scrapes_a_running_job_whose_series_end_with_it(cluster, spaw
         tokens = values("expert_tokens", layer=layer)
         # Each of 8 x 16 tokens goes to 2 of 4 experts.
         assert (len(tokens), sum(tokens)) == (4, 8 * 16 * 2)
-    assert "tiny" not in cluster.scrape()
+    assert 'baton_job_running{job_name="tiny"} 0' in cluster.scrape()
+    assert 'baton_job_lm_loss{job_name="tiny"}' in cluster.scrape()
     assert 'baton_jobs{state="cancelled"} 1' in cluster.scrape()
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import signal
 
@@ -71,6 +72,19 @@ def test_an_interrupted_run_resumes_bit_for_bit(tmp_path, spawn, device, ranks, 
     assert exact(train(job)) == exact(unbroken)
     assert_same_state(tmp_path / "broken", tmp_path / "unbroken")
     assert unbroken[-1]["validation_loss"] < 3
+
+
+def test_a_rank_that_is_signalled_while_it_loads_still_saves(tmp_path, spawn):
+    process = spawn("baton", "run", write_job(tmp_path, training={"steps": 10**6}))
+
+    def engines():
+        programs = {pid: os.readlink(f"/proc/{pid}/exe") for pid in children(process.pid)}
+        return [pid for pid, program in programs.items() if program.endswith("baton-engine")]
+
+    (engine,) = wait_until(engines, "the rank's process")
+    os.kill(engine, signal.SIGTERM)
+    assert process.wait(timeout=60) == 0
+    assert latest_manifest(tmp_path / "tiny").exists()
 
 
 @pytest.fixture(scope="module")

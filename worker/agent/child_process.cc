@@ -62,9 +62,12 @@ struct Plan {
     signal(number, SIG_IGN);
     signal(number, SIG_DFL);
   }
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
+  // A request to stop waits until the child has loaded its libraries and can act on it.
+  sigset_t stops;
+  sigemptyset(&stops);
+  sigaddset(&stops, SIGINT);
+  sigaddset(&stops, SIGTERM);
+  sigprocmask(SIG_SETMASK, &stops, nullptr);
   execve(plan.arguments[0], plan.arguments.data(), plan.environment.data());
   FailInChild(report);
 }

@@ -46,6 +46,9 @@ void Describe(MessageChannel& channel, const v1::RankAssignment& assignment) {
   Say(channel, descriptors);
   sigset_t blocked;
   sigprocmask(SIG_SETMASK, nullptr, &blocked);
+  // These two wait for the engine's handlers.
+  sigdelset(&blocked, SIGINT);
+  sigdelset(&blocked, SIGTERM);
   const bool plain = sigisemptyset(&blocked) != 0 && signal(SIGUSR1, SIG_DFL) == SIG_DFL;
   Say(channel, plain ? "default signals" : "inherited signals");
   Say(channel, getpgrp() == getpid() ? "own group" : "shared group");

@@ -20,8 +20,14 @@ std::optional<v1::RankAssignment> WorkerLink::ReceiveAssignment() {
 
 void WorkerLink::Listen() {
   // A batch scheduler signals every process of a job, not only the worker.
-  for (const int number : {SIGINT, SIGTERM})
+  sigset_t stops;
+  sigemptyset(&stops);
+  for (const int number : {SIGINT, SIGTERM}) {
     std::signal(number, [](int) { stop_requested = true; });
+    sigaddset(&stops, number);
+  }
+  // The worker starts the process with them blocked.
+  pthread_sigmask(SIG_UNBLOCK, &stops, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   std::thread([this] {
     for (v1::EngineCommand command; channel_.Receive(command);) {
