@@ -109,7 +109,7 @@ TEST_F(PreflightTest, RefusesADirectoryThatItCannotHave) {
   ASSERT_OK_AND_ASSIGN(auto claim, checkpoint::Claim(folder_.Path("tiny"), "id", "job \"other\""));
   EXPECT_THAT(Check(kName, kModel, kData, kTraining),
               ElementsAre("job.yaml:1: checkpoint.directory: tiny is in use by job \"other\"; stop "
-                          "that job, or choose another directory"));
+                          "that job or end that process, or choose another directory"));
   claim.reset();
   EXPECT_THAT(Check(kName, kModel, kData, kTraining), IsEmpty());
 }
