@@ -24,7 +24,8 @@ absl::StatusOr<AdmittedJob> Admit(const v1::JobSpec& spec) {
   AdmittedJob admitted;
   ASSIGN_OR_RETURN(admitted.spec, spec::Resolve(spec));
   if (!admitted.spec.parallelism().automatic()) {
-    RETURN_IF_ERROR(schedules::CompileJob(admitted.spec).status());
+    RETURN_IF_ERROR(
+        schedules::CompilePipeline(admitted.spec, schedules::Purpose::kTraining).status());
   }
   admitted.checkpoint_directory = CanonicalDirectory(admitted.spec.checkpoint().directory());
   return admitted;

@@ -4,14 +4,17 @@
 
 #include "base/status_macros.h"
 #include "schedules/compile.h"
+#include "schedules/mesh.h"
 
 namespace baton::controller {
 
 absl::StatusOr<Launch> Launch::Compile(const v1::JobSpec& job) {
   Launch launch;
-  ASSIGN_OR_RETURN(launch.programs_, schedules::CompileJob(job));
-  ASSIGN_OR_RETURN(launch.evaluations_, schedules::CompileEvaluation(job));
-  launch.sent_.resize(launch.programs_.size());
+  ASSIGN_OR_RETURN(launch.programs_,
+                   schedules::CompilePipeline(job, schedules::Purpose::kTraining));
+  ASSIGN_OR_RETURN(launch.evaluations_,
+                   schedules::CompilePipeline(job, schedules::Purpose::kEvaluation));
+  launch.sent_.resize(schedules::WorldSize(job.parallelism()));
   return launch;
 }
 
@@ -23,8 +26,9 @@ v1::AttachResponse Launch::StartCommand(const v1::Job& job, int rank) const {
   assignment.set_attempt(job.attempt());
   assignment.set_rank(rank);
   *assignment.mutable_spec() = job.spec();
-  *assignment.mutable_program() = programs_[rank];
-  *assignment.mutable_evaluation() = evaluations_[rank];
+  const int place = schedules::Mesh(job.spec().parallelism()).PipelineIndex(rank);
+  *assignment.mutable_program() = programs_[place];
+  *assignment.mutable_evaluation() = evaluations_[place];
   return message;
 }
 

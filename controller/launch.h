@@ -35,7 +35,7 @@ class Launch {
 
   v1::AttachResponse StartCommand(const v1::Job& job, int rank) const;
 
-  // One a rank.
+  // One for each place in the pipeline.
   std::vector<v1::Program> programs_;
   std::vector<v1::Program> evaluations_;
   std::vector<Sent> sent_;

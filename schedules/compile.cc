@@ -21,17 +21,6 @@ Mesh Miniature(v1::Parallelism layout) {
   return Mesh(layout);
 }
 
-absl::StatusOr<std::vector<v1::Program>> CompileEveryRank(const v1::JobSpec& job, Purpose purpose) {
-  ASSIGN_OR_RETURN(const std::vector<v1::Program> pipeline, CompilePipeline(job, purpose));
-  const Mesh mesh(job.parallelism());
-  std::vector<v1::Program> programs;
-  programs.reserve(mesh.size());
-  for (int rank = 0; rank < mesh.size(); ++rank) {
-    programs.push_back(pipeline[mesh.PipelineIndex(rank)]);
-  }
-  return programs;
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<v1::Program>> CompilePipeline(const v1::JobSpec& job, Purpose purpose) {
@@ -50,14 +39,6 @@ absl::StatusOr<std::vector<v1::Program>> CompilePipeline(const v1::JobSpec& job,
   RETURN_IF_ERROR(WithContext(VerifyPrograms(Miniature(layout), pipeline, microbatches, purpose),
                               "the compiled schedule is wrong"));
   return pipeline;
-}
-
-absl::StatusOr<std::vector<v1::Program>> CompileJob(const v1::JobSpec& job) {
-  return CompileEveryRank(job, Purpose::kTraining);
-}
-
-absl::StatusOr<std::vector<v1::Program>> CompileEvaluation(const v1::JobSpec& job) {
-  return CompileEveryRank(job, Purpose::kEvaluation);
 }
 
 }  // namespace baton::schedules

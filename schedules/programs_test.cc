@@ -48,15 +48,18 @@ v1::JobSpec Job(const v1::Parallelism& layout, int microbatches) {
   return job;
 }
 
+auto CompileTraining(const v1::JobSpec& job) { return CompilePipeline(job, Purpose::kTraining); }
+
 TEST(CompileTest, EachRankAccumulatesItsShareOfTheBatch) {
-  ASSERT_OK_AND_ASSIGN(const auto programs,
-                       CompileJob(Job(Layout(v1::SCHEDULE_1F1B, 1, {.data = 2, .expert = 2}), 3)));
-  ASSERT_EQ(programs.size(), 2);
-  EXPECT_EQ(Written(programs[1]), "0F0 0B0 0F1 0B1 0F2 0B2! end");
+  ASSERT_OK_AND_ASSIGN(
+      const auto programs,
+      CompileTraining(Job(Layout(v1::SCHEDULE_1F1B, 1, {.data = 2, .expert = 2}), 3)));
+  ASSERT_EQ(programs.size(), 1);
+  EXPECT_EQ(Written(programs[0]), "0F0 0B0 0F1 0B1 0F2 0B2! end");
 }
 
 TEST(CompileTest, CrossingMessagesAreGrouped) {
-  ASSERT_OK_AND_ASSIGN(const auto programs, CompileJob(Job(Layout(v1::SCHEDULE_1F1B, 2), 3)));
+  ASSERT_OK_AND_ASSIGN(const auto programs, CompileTraining(Job(Layout(v1::SCHEDULE_1F1B, 2), 3)));
   EXPECT_EQ(Written(programs[0]),
             "0F0 [>1F0] 0F1 [>1F1 <0B0] 0B0 0F2 [>1F2 <0B1] 0B1 [<0B2] 0B2! end");
   EXPECT_EQ(Written(programs[1]),
@@ -65,26 +68,27 @@ TEST(CompileTest, CrossingMessagesAreGrouped) {
 
 TEST(CompileTest, TheLastDeferredWeightGradientReduces) {
   ASSERT_OK_AND_ASSIGN(const auto programs,
-                       CompileJob(Job(Layout(v1::SCHEDULE_ZERO_BUBBLE, 1), 2)));
+                       CompileTraining(Job(Layout(v1::SCHEDULE_ZERO_BUBBLE, 1), 2)));
   EXPECT_EQ(Written(programs[0]), "0F0 0I0 0W0 0F1 0I1 0W1! end");
 }
 
 TEST(CompileTest, StagesOnOneRankNeedNoMessages) {
-  ASSERT_OK_AND_ASSIGN(const auto programs, CompileJob(Job(Interleaved(1, 2), 1)));
+  ASSERT_OK_AND_ASSIGN(const auto programs, CompileTraining(Job(Interleaved(1, 2), 1)));
   EXPECT_EQ(Written(programs[0]), "0F0 1F0 1B0! 0B0! end");
 }
 
 TEST(CompileTest, EvaluationRunsForwardsOnly) {
-  ASSERT_OK_AND_ASSIGN(const auto programs,
-                       CompileEvaluation(Job(DualPipeV(2, /*detach=*/true, {.tensor = 2}), 3)));
-  ASSERT_EQ(programs.size(), 4);
-  EXPECT_EQ(Written(programs[1]), "0F0 [>1F0] 0F1 [>1F1 <3F0] 3F0 0F2 [>1F2 <3F1] 3F1 [<3F2] 3F2");
-  EXPECT_EQ(Written(programs[2]),
+  ASSERT_OK_AND_ASSIGN(
+      const auto programs,
+      CompilePipeline(Job(DualPipeV(2, /*detach=*/true, {.tensor = 2}), 3), Purpose::kEvaluation));
+  ASSERT_EQ(programs.size(), 2);
+  EXPECT_EQ(Written(programs[0]), "0F0 [>1F0] 0F1 [>1F1 <3F0] 3F0 0F2 [>1F2 <3F1] 3F1 [<3F2] 3F2");
+  EXPECT_EQ(Written(programs[1]),
             "[<1F0] 1F0 [<1F1] 2F0 [>3F0] 1F1 2F1 [>3F1 <1F2] 1F2 2F2 [>3F2]");
 }
 
 TEST(CompileTest, RefusesABrokenRule) {
-  EXPECT_THAT(CompileJob(Job(DualPipeV(4, /*detach=*/false), 6)),
+  EXPECT_THAT(CompileTraining(Job(DualPipeV(4, /*detach=*/false), 6)),
               FailsWith("needs at least 7 microbatches"));
 }
 

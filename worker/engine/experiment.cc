@@ -99,9 +99,12 @@ void RunRank(const Experiment& experiment, int rank, const c10::intrusive_ptr<c1
             size == 1 ? device.Connect(membership) : comm::ConnectGloo(membership), group,
             schedules::Mesh(job.parallelism()).Members(group, rank), own.issued);
       });
-  ASSERT_OK_AND_ASSIGN(const auto training, schedules::CompileJob(job));
-  ASSERT_OK_AND_ASSIGN(const auto evaluation, schedules::CompileEvaluation(job));
-  Trainer trainer(job, {experiment.program.value_or(training[rank]), evaluation[rank]}, device,
+  ASSERT_OK_AND_ASSIGN(const auto training,
+                       schedules::CompilePipeline(job, schedules::Purpose::kTraining));
+  ASSERT_OK_AND_ASSIGN(const auto evaluation,
+                       schedules::CompilePipeline(job, schedules::Purpose::kEvaluation));
+  const int place = groups[schedules::Group::kPipeline].index();
+  Trainer trainer(job, {experiment.program.value_or(training[place]), evaluation[place]}, device,
                   groups);
   optimizer::ShardedAdamW& optimizer = trainer.optimizer();
   const comm::Communicator& data = groups[schedules::Group::kData];
