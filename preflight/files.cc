@@ -77,6 +77,12 @@ absl::Status CheckWritable(const std::string& directory) {
 void CheckResume(const v1::JobSpec& job, const data::Corpus* corpus,
                  const checkpoint::Reader& reader, spec::Problems& problems) {
   Report(reader.CheckFiles(), kDirectory, problems);
+  constexpr std::string_view kBatch = "training.global_batch_size";
+  if (const int before = reader.manifest().job().training().global_batch_size();
+      problems.Sound({kBatch}) && before != job.training().global_batch_size()) {
+    problems.Note(kBatch, absl::StrCat("changes from the checkpoint's ", before, " to ",
+                                       job.training().global_batch_size()));
+  }
   std::vector<Difference> differences =
       ResumeDifferences(job, corpus ? &corpus->fingerprint() : nullptr, reader.manifest());
   std::erase_if(differences, [&](const Difference& d) { return !problems.Sound({d.key}); });

@@ -126,7 +126,8 @@ parallelism: {data: 4, expert: 2, zero_stage: 0}
 precision: {dtype: bf16}
 checkpoint: {directory: tiny}
 )"),
-              IsEmpty());
+              ElementsAre(::testing::HasSubstr(
+                  "note: training.global_batch_size: changes from the checkpoint's")));
   EXPECT_EQ(findings_.checkpoint_step, 50);
   EXPECT_OK(CheckResumable(job_, manifest_.data(), manifest_));
 }

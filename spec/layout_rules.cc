@@ -62,12 +62,13 @@ class Checker {
 
   std::vector<Violation> Run() && {
     CheckRanks();
-    CheckExperts();
     CheckZero();
     const bool scheduled = CheckSchedule();
     if (scheduled) CheckStages();
     const bool batched = CheckBatches(scheduled);
     CheckTensor(batched);
+    // After the rules whose remedies change data x tensor.
+    CheckExperts();
     CheckMultiTokenPrediction();
     return std::move(found_);
   }
@@ -199,7 +200,12 @@ class Checker {
     const int64_t fewest = scheduled ? FewestMicrobatches() : 1;
     const bool has_micro = training_.has_micro_batch_size();
     if (!training_.has_global_batch_size()) {
-      const int64_t unit = ranks * (has_micro ? training_.micro_batch_size() : kDefaultMicroBatch);
+      // A smaller micro batch keeps each step's samples, and another global batch does not.
+      const bool divides =
+          kDefaultGlobalBatch % ranks == 0 && kDefaultGlobalBatch / ranks >= fewest;
+      const int64_t unit = ranks * (has_micro ? training_.micro_batch_size()
+                                    : divides ? 1
+                                              : kDefaultMicroBatch);
       const int64_t global = std::max((kDefaultGlobalBatch + unit - 1) / unit, fewest) * unit;
       if (global > kLargestBatch) {
         return Refuse("largest batch", kMicroBatch,
@@ -220,7 +226,7 @@ class Checker {
                        has_micro ? absl::StrFormat("micro_batch_size x parallelism.data (%d x %d)",
                                                    training_.micro_batch_size(), ranks)
                                  : absl::StrCat("parallelism.data (", ranks, ")")),
-          WithOtherBatches(nearest));
+          WithOtherBatches(nearest, fewest));
     }
     if (!has_micro) {
       int64_t micro = std::gcd(kDefaultMicroBatch, global / ranks);
@@ -235,13 +241,19 @@ class Checker {
                     absl::StrFormat("%s, but global_batch_size / micro_batch_size / "
                                     "parallelism.data is %d",
                                     broken->rule, microbatches),
-                    WithOtherBatches(broken->nearest * unit));
+                    WithOtherBatches(broken->nearest * unit, fewest));
     }
     return true;
   }
 
-  // A global batch of `size` if that is allowed, and failing that a smaller micro batch or layout.
-  std::vector<Change> WithOtherBatches(int64_t size) const {
+  // Best is a smaller micro batch, which keeps each step's samples. Then comes a global batch of
+  // `size` if that is allowed, and failing that a smaller layout.
+  std::vector<Change> WithOtherBatches(int64_t size, int64_t fewest) const {
+    const int64_t share = training_.global_batch_size() / layout_.data();
+    const bool divides = training_.global_batch_size() % layout_.data() == 0;
+    for (int micro = training_.micro_batch_size() - 1; divides && micro > 0; --micro) {
+      if (share % micro == 0 && share / micro >= fewest) return {Set(kMicroBatch, micro)};
+    }
     if (size <= kLargestBatch) return {Set(kGlobalBatch, size)};
     return {training_.micro_batch_size() > 1 ? Set(kMicroBatch, 1) : Set(kData, 1)};
   }

@@ -2,6 +2,7 @@
 #include <regex>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "spec/fields.h"
 #include "spec/testing.h"
 
@@ -68,11 +69,11 @@ TEST_F(LayoutTest, FillsTheDefaultsThatApply) {
 TEST_F(LayoutTest, DefaultBatchesSuitTheSchedule) {
   constexpr std::string_view kLayout = "{data: 4, pipeline: 2, schedule: dualpipev}";
   ASSERT_THAT(Errors(kLayout), IsEmpty());
-  EXPECT_EQ(job_.training().global_batch_size(), 48);
-  EXPECT_THAT(Lines(), ElementsAre(HasSubstr("defaults to 48")));
-  ASSERT_THAT(Errors(kLayout, "global_batch_size: 32"), IsEmpty());
+  EXPECT_EQ(job_.training().global_batch_size(), 32);
   EXPECT_EQ(job_.training().micro_batch_size(), 2);
   ExpectIdempotent();
+  ASSERT_THAT(Errors(kLayout, "micro_batch_size: 4"), IsEmpty());
+  EXPECT_THAT(Lines(), ElementsAre(HasSubstr("defaults to 48")));
 }
 
 TEST_F(LayoutTest, RefusesAnImpossibleCut) {
@@ -90,6 +91,9 @@ TEST_F(LayoutTest, RefusesAnImpossibleCut) {
                 "set `parallelism.tensor: 4` and set `parallelism.expert: 4`");
   ExpectRefusal(Errors("{data: 2}", "global_batch_size: 14, micro_batch_size: 4"),
                 "training.global_batch_size: 14 is not a multiple of micro_batch_size x "
+                "parallelism.data (4 x 2); set `training.micro_batch_size: 1`");
+  ExpectRefusal(Errors("{data: 2}", "global_batch_size: 15, micro_batch_size: 4"),
+                "training.global_batch_size: 15 is not a multiple of micro_batch_size x "
                 "parallelism.data (4 x 2); set `training.global_batch_size: 16`");
   EXPECT_THAT(Load(kName, "model: {num_layers: 1, hidden_size: 8, num_attention_heads: 4, ",
                    "vocab_size: 3}\ndata: {sources: [{path: tokens}]}\n", kTraining,
@@ -111,7 +115,7 @@ TEST_F(LayoutTest, RefusesAnImpossiblePipeline) {
       Errors("{pipeline: 2, schedule: dualpipev}", "global_batch_size: 4, micro_batch_size: 2"),
       "training.global_batch_size: dualpipev on 2 pipeline ranks needs at least 3 microbatches "
       "(2 x ranks - 1), but global_batch_size / micro_batch_size / parallelism.data is 2; "
-      "set `training.global_batch_size: 6`");
+      "set `training.micro_batch_size: 1`");
   ExpectRefusal(Errors("{pipeline: 4, schedule: dualpipev}"),
                 "parallelism.pipeline: 8 stages (2 a rank) need a layer each, but "
                 "model.num_layers is 4; set `parallelism.pipeline: 2`");
@@ -150,7 +154,7 @@ TEST_F(LayoutTest, RefusesAKeyThatWouldHaveNoEffect) {
                 "set `model.mtp.depth: 15`");
 }
 
-TEST_F(LayoutTest, TheAdviceOnAnyLoneErrorResolves) {
+TEST_F(LayoutTest, FollowingAllTheAdviceResolves) {
   std::seed_seq seed = {1};
   std::mt19937 random(seed);
   const auto pick = [&](const std::vector<std::string>& values) {
@@ -169,9 +173,10 @@ TEST_F(LayoutTest, TheAdviceOnAnyLoneErrorResolves) {
                                     "global_batch_size: 12, micro_batch_size: 2"});
     const std::vector<std::string> errors = Errors(layout, batch, "", i % 2 == 0 ? 16 : 7);
     if (errors.empty()) ExpectIdempotent();
-    if (errors.size() != 1) continue;
+    if (errors.empty()) continue;
     ++refused;
-    EXPECT_OK(FollowAdvice(errors[0])) << layout << " " << batch << "\n" << errors[0];
+    const std::string advice = absl::StrJoin(errors, "\n");
+    EXPECT_OK(FollowAdvice(advice)) << layout << " " << batch << "\n" << advice;
   }
   EXPECT_GT(refused, 300);
 }

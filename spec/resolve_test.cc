@@ -151,7 +151,7 @@ parallelism: {data: 2, expert: 3}
           "job.yaml:8: model.moe.top_k: 5 exceeds num_experts (4)",
           "job.yaml:9: data.split: leaves nothing to train on; the first share must exceed 0",
           "job.yaml:10: training.global_batch_size: 12 is not a multiple of micro_batch_size x "
-          "parallelism.data (4 x 2); set `training.global_batch_size: 16`",
+          "parallelism.data (4 x 2); set `training.micro_batch_size: 3`",
           "job.yaml:11: optimizer.decay_steps: applies only to `decay: wsd`",
           "job.yaml:11: optimizer.min_learning_rate: 0.1 exceeds learning_rate (0.0003)",
           "job.yaml:12: parallelism.expert: 3 does not divide data x tensor (2 x 1) or "

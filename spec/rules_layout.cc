@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,44 +14,46 @@
 namespace baton::spec {
 namespace {
 
-// Finds the changes to a job, as it was given, that mend one violation and cause no other.
+// Finds the changes that mend each violation in turn and cause no other. Each piece of advice
+// builds on those before it, so following them all gives a valid job.
 class Adviser {
  public:
-  Adviser(const v1::JobSpec& given, const std::vector<Violation>& known, const Problems& problems)
-      : given_(given), known_(known), problems_(problems) {}
+  Adviser(v1::JobSpec given, const std::vector<Violation>& known, const Problems& problems)
+      : job_(std::move(given)), problems_(problems) {
+    for (const Violation& violation : known) still_to_advise_.insert(violation.rule);
+  }
 
   // Such as "set `parallelism.tensor: 2` and remove `parallelism.chunks`".
-  std::string Advise(const Violation& violation) const {
+  std::string Advise(const Violation& violation) {
     constexpr int kMostChanges = 6;
-    v1::JobSpec job = given_;
+    still_to_advise_.erase(violation.rule);
     std::vector<std::string> steps;
-    for (std::vector<Violation> open = {violation}; !open.empty() && steps.size() < kMostChanges;) {
-      const Change change = *std::ranges::min_element(
-          open[0].remedies, {}, [&](const Change& c) { return Left(job, c, violation).size(); });
-      open = Left(job, change, violation);
-      SetValue(job, change.key, change.value);
+    for (std::vector<Violation> open = Left(job_); !open.empty() && steps.size() < kMostChanges;
+         open = Left(job_)) {
+      const Change change = *std::ranges::min_element(open[0].remedies, {}, [&](const Change& c) {
+        v1::JobSpec changed = job_;
+        SetValue(changed, c.key, c.value);
+        return Left(std::move(changed)).size();
+      });
+      SetValue(job_, change.key, change.value);
       steps.push_back(change.value.empty()
                           ? absl::StrCat("remove `", change.key, "`")
                           : absl::StrCat("set `", change.key, ": ", change.value, "`"));
     }
-    return absl::StrJoin(steps, " and ");
+    return steps.empty() ? "the changes for the other errors mend this too"
+                         : absl::StrJoin(steps, " and ");
   }
 
  private:
-  // The violations after `change`, but for those that have an error of their own.
-  std::vector<Violation> Left(v1::JobSpec job, const Change& change,
-                              const Violation& mended) const {
-    SetValue(job, change.key, change.value);
+  // The violations of `job`, but for those that will get advice of their own.
+  std::vector<Violation> Left(v1::JobSpec job) const {
     std::vector<Violation> left = ApplyLayoutRules(job, problems_);
-    std::erase_if(left, [&](const Violation& v) {
-      return v.rule != mended.rule &&
-             std::ranges::find(known_, v.rule, &Violation::rule) != known_.end();
-    });
+    std::erase_if(left, [&](const Violation& v) { return still_to_advise_.contains(v.rule); });
     return left;
   }
 
-  const v1::JobSpec& given_;
-  const std::vector<Violation>& known_;
+  v1::JobSpec job_;
+  std::set<std::string_view> still_to_advise_;
   const Problems& problems_;
 };
 
@@ -81,7 +84,7 @@ void ResolveLayout(v1::JobSpec& job, Problems& problems) {
   const v1::JobSpec given = job;
   const Problems before = problems;
   const std::vector<Violation> violations = ApplyLayoutRules(job, before);
-  const Adviser adviser(given, violations, before);
+  Adviser adviser(given, violations, before);
   for (const Violation& violation : violations) {
     problems.Error(violation.key, absl::StrCat(violation.message, "; ", adviser.Advise(violation)));
   }
