@@ -50,10 +50,9 @@ void ShrinkModel(v1::Model& model, v1::Parallelism& layout) {
 void ShrinkBatch(v1::JobSpec& job) {
   const v1::Parallelism& layout = job.parallelism();
   v1::Training& training = *job.mutable_training();
-  // Enough for every schedule to reach its steady state.
-  const int microbatches =
-      std::min(training.global_batch_size() / training.micro_batch_size() / layout.data(),
-               2 * layout.pipeline());
+  // Enough for every schedule to reach its steady state, with the same leftover round.
+  const int given = training.global_batch_size() / training.micro_batch_size() / layout.data();
+  const int microbatches = std::min(given, 2 * layout.pipeline() + given % layout.pipeline());
   training.set_micro_batch_size(std::min(training.micro_batch_size(), 2));
   training.set_global_batch_size(microbatches * training.micro_batch_size() * layout.data());
   job.mutable_data()->set_sequence_length(

@@ -23,7 +23,12 @@ std::string Verdict(const Comparison& comparison) {
   std::string text;
   if (comparison.matches()) {
     text = absl::StrCat("The layout matches one process: the losses, the gradient norm and all ",
-                        parameters.size(), " gradients");
+                        parameters.size(), " gradients, in fp32");
+    const auto tiny = std::ranges::count_if(parameters, [](const ParameterComparison& p) {
+      return p.distance.max_reference < 10 * p.distance.bound();
+    });
+    if (tiny > 0)
+      absl::StrAppend(&text, "\n", tiny, " of them are too near zero for that to prove much");
   } else if (comparison.skipped()) {
     text = "The layout cannot be verified: the step was skipped, as its gradient is not finite";
   } else {

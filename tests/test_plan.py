@@ -131,3 +131,11 @@ def test_plans_a_model_of_deepseek_v3s_size_without_its_data():
     assert best["memory_bytes"]["total"] <= 80 << 30
     for allowance in ["routing_skew", "kernel_temporaries", "cuda_reserve", "nccl_reserve"]:
         assert best["memory_bytes"][allowance] > 0
+
+
+def test_a_job_whose_own_layout_is_impossible_is_still_planned(tmp_path):
+    job = write_job(tmp_path, parallelism={"data": 3})
+    result = baton("plan", job, "--devices", 2, "--device-memory", "80GiB", "--json")
+    assert "Planning without the job's own layout" in result.stderr
+    assert json.loads(result.stdout)["job"] is None
+    assert json.loads(result.stdout)["layouts"]

@@ -55,6 +55,17 @@ def test_orders_of_dualpipev_follow_its_phases():
     )
 
 
+def test_the_middle_ranks_of_dualpipev_defer_their_last_backwards():
+    """DeepSeek's implementation gives these orders for 3 ranks and 7 microbatches."""
+    middle = ["1F0 1F1", "1F2 4F0 1F3 4F1", "4I0 4W0 4F2"]
+    middle += ["1F4&4B1 4F3&1B0 1F5&4B2 4F4&1B1 1F6&4B3 4F5&1B2"]
+    middle += ["4B4 4F6&1B3", "4B5 1B4 4I6 1I5", "4W6 1I6", "1W5 1W6"]
+    lines = schedule("dualpipev --dw-detach", 3, 7, "--format", "orders").splitlines()
+    assert lines[1] == f"rank 1: {' '.join(middle)}"
+    # With an odd number of rounds in phase 6, the deferral starts within a round.
+    assert lines[2].endswith("3B4 2B4 3B5 2I5 3I6 2I6 2W5 3W6 2W6")
+
+
 def test_other_kinds_use_the_same_notation():
     assert schedule("zero_bubble", 2, 2, "--format", "orders").splitlines() == [
         "rank 0: 0F0 0F1 0I0 0W0 0I1 0W1",

@@ -89,10 +89,11 @@ def test_a_rank_that_is_signalled_while_it_loads_still_saves(tmp_path, spawn):
 
 @pytest.fixture(scope="module")
 def saved_at_step_4(tmp_path_factory):
-    """A folder whose job ran 7 steps on four ranks and then lost all checkpoints after step 4."""
+    """A folder whose job ran 7 steps on eight ranks and then lost all checkpoints after step 4."""
     folder = tmp_path_factory.mktemp("saved")
     settings = {"training": {"steps": 7}, "checkpoint": {"interval": 4, "keep": 2}}
-    metrics = train(write_job(folder, parallelism={"data": 4, "expert": 2}, **settings))
+    layout = {"data": 2, "tensor": 2, "pipeline": 2, "expert": 2}
+    metrics = train(write_job(folder, parallelism=layout, **settings))
     shutil.rmtree(latest_manifest(folder / "tiny").parent)
     return folder, metrics
 

@@ -79,13 +79,27 @@ absl::StatusOr<PlanReport> MakeReport(const PlanOptions& options, const v1::JobS
 
 Exit Plan(const PlanOptions& options) {
   spec::Problems problems(options.job_file);
-  const v1::JobSpec job = spec::Resolve(spec::ReadJobFile(problems), problems);
+  v1::JobSpec given = spec::ReadJobFile(problems);
+  spec::Problems apart_from_layout = problems;
+  v1::JobSpec job = spec::Resolve(given, problems);
   for (const spec::Problem& problem : problems.Sorted()) PrintMessage(problems.Format(problem));
-  if (problems.error_count() > 0) return Exit::kInvalidInput;
+  if (problems.error_count() > 0) {
+    // A layout that does not work is the best reason to ask for one.
+    given.clear_parallelism();
+    given.mutable_parallelism()->set_automatic(true);
+    job = spec::Resolve(given, apart_from_layout);
+    if (apart_from_layout.error_count() > 0) return Exit::kInvalidInput;
+    PrintMessage("Planning without the job's own layout");
+  }
 
   const absl::StatusOr<PlanReport> report = MakeReport(options, job);
   if (!report.ok()) return Fail(report.status());
   PrintResult(options.json ? PlanToJson(*report).text() : PlanToText(*report));
+  if (const auto& own = report->own;
+      own && !report->plan.fitting.empty() && own->memory.total() <= report->machine.memory &&
+      own->step.seconds.total() < report->plan.fitting[0].step.seconds.total()) {
+    PrintMessage("The job's own layout is estimated to be faster than all of these");
+  }
   const std::optional<planner::Estimate>& closest = report->plan.closest;
   if (!closest) return Exit::kSuccess;
   return Fail(absl::ResourceExhaustedError(planner::DescribeMiss(*closest, report->machine)));
