@@ -98,10 +98,7 @@ cc_library(
 cc_test(
     name = "schedules_test",
     size = "small",
-    srcs = glob([
-        "*_test.cc",
-        "testing.h",
-    ]),
+    srcs = glob(["*_test.cc"]) + ["testing.h"],
     deps = [
         ":compile",
         ":mesh",

@@ -14,13 +14,11 @@ class Process(subprocess.Popen):
             super().__init__(
                 command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, **options
             )
-        # Popen's attribute of this name is for pipes, and would hide the method.
-        del self.errors
 
-    def output(self):
+    def stdout_text(self):
         return self._stdout.read_text()
 
-    def errors(self):
+    def stderr_text(self):
         return self._stderr.read_text()
 
 
@@ -38,4 +36,4 @@ def spawn(tmp_path):
     for process in reversed(processes):
         process.kill()
         process.wait()
-        print(f"--- {' '.join(process.args)}\n{process.errors()[-4000:]}")
+        print(f"--- {' '.join(process.args)}\n{process.stderr_text()[-4000:]}")

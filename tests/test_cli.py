@@ -51,7 +51,7 @@ def start_training(spawn, job, **options):
     metrics = job.with_suffix(".metrics")
     run = spawn("baton", "run", job, "--metrics-file", metrics, "--json", **options)
     wait_until(lambda: len(read_metrics(metrics)) >= 3 or run.poll() is not None, "three steps")
-    assert run.poll() is None, run.errors()
+    assert run.poll() is None, run.stderr_text()
     return run, children(run.pid)
 
 
@@ -216,10 +216,10 @@ def test_a_signal_saves_and_stops_and_the_job_resumes(tmp_path, spawn, number):
     os.killpg(run.pid, number)
     assert run.wait(90) == 0
     assert not any(map(is_running, ranks))
-    status = json.loads(run.output())
+    status = json.loads(run.stdout_text())
     stopped = read_metrics(job.with_suffix(".metrics"))
     assert status["step"] == status["checkpoint"]["step"] == len(stopped)
-    assert f"To resume after step {len(stopped)}, run the same command again" in run.errors()
+    assert f"To resume after step {len(stopped)}, run the same command again" in run.stderr_text()
 
     resumed = train(write_job(tmp_path, training={"steps": len(stopped) + 2}))
     assert [step["step"] for step in resumed] == list(range(1, len(stopped) + 3))
@@ -231,7 +231,7 @@ def test_a_second_ctrl_c_kills(tmp_path, spawn):
     os.kill(rank, signal.SIGSTOP)
     wait_until(lambda: run.send_signal(signal.SIGINT) or run.poll() is not None, "the kill")
     assert run.returncode == 1
-    assert json.loads(run.output())["checkpoint"] is None
+    assert json.loads(run.stdout_text())["checkpoint"] is None
     assert not is_running(rank)
 
 
@@ -239,11 +239,11 @@ def test_a_ranks_crash_fails_the_run_with_its_error(tmp_path, spawn):
     run, ranks = start_training(spawn, write_job(tmp_path, training=ENDLESS, parallelism=TWO_RANKS))
     os.kill(ranks[1], signal.SIGKILL)
     assert run.wait(90) == 1
-    status = json.loads(run.output())
+    status = json.loads(run.stdout_text())
     assert status["state"] == "failed"
     assert "killed by signal 9" in status["error"]["message"]
-    assert f"rank {status['error']['rank']} " in run.errors()
-    assert status["error"]["message"] in run.errors()
+    assert f"rank {status['error']['rank']} " in run.stderr_text()
+    assert status["error"]["message"] in run.stderr_text()
     assert not any(map(is_running, ranks))
 
 
@@ -299,14 +299,16 @@ def test_clients_report_on_a_cluster_and_outlast_a_restart(tmp_path, spawn):
 
     wait = spawn("baton", "wait", "tiny", "--json", **options)
     follow = spawn("baton", "metrics", "tiny", "--follow", **options)
-    wait_until(lambda: "Waiting: " in wait.errors() and follow.output(), "the clients to connect")
+    wait_until(
+        lambda: "Waiting: " in wait.stderr_text() and follow.stdout_text(), "the clients to connect"
+    )
     controller.terminate()
     assert controller.wait(90) == 0
     start_controller(spawn, tmp_path / "state", address)
     worker = spawn("baton", "worker", "--device", "cpu", **options)
     assert (wait.wait(90), follow.wait(90)) == (0, 0)
-    assert json.loads(wait.output())["id"] == submitted["id"]
-    assert [row.split()[0] for row in follow.output().splitlines()] == ["STEP", *"123456"]
+    assert json.loads(wait.stdout_text())["id"] == submitted["id"]
+    assert [row.split()[0] for row in follow.stdout_text().splitlines()] == ["STEP", *"123456"]
 
     lines = baton("metrics", "tiny", "--json", "--from-step", 5, **options).stdout.splitlines()
     assert [json.loads(line)["step"] for line in lines] == [5, 6]

@@ -271,7 +271,7 @@ def test_ctrl_c_ends_verify_and_leaves_nothing(tmp_path, spawn):
     started = children(process.pid)
     process.send_signal(signal.SIGINT)
     assert process.wait(timeout=90) == 1
-    assert "interrupted" in process.errors()
+    assert "interrupted" in process.stderr_text()
     assert list(scratch.iterdir()) == []
     assert not any(map(is_running, started))
 

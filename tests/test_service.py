@@ -22,11 +22,11 @@ TWO_RANKS = {"data": 2, "expert": 2}
 
 def first_json_line(process):
     def line():
-        assert process.poll() is None, process.errors()
-        return process.output().endswith("\n")
+        assert process.poll() is None, process.stderr_text()
+        return process.stdout_text().endswith("\n")
 
     wait_until(line, "a daemon to start")
-    return json.loads(process.output())
+    return json.loads(process.stdout_text())
 
 
 def fetch(url):
@@ -135,7 +135,7 @@ def test_a_job_waits_for_its_gang_and_trains_across_two_workers(cluster, spawn, 
     assert {rank["worker"] for rank in status["ranks"]} == {"first", "second"}
     assert (status["runtime"]["backend"], status["runtime"]["threads_per_rank"]) == ("gloo", 1)
     assert follower.wait(60) == 0
-    assert [json.loads(line) for line in follower.output().splitlines()] == cluster.metrics()
+    assert [json.loads(line) for line in follower.stdout_text().splitlines()] == cluster.metrics()
     assert losses(cluster.metrics()) == unbroken_losses(tmp_path, 6, parallelism=TWO_RANKS)
 
 

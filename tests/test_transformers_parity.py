@@ -221,7 +221,9 @@ def assert_same_gradients(directory, expected):
 
 
 @pytest.mark.parametrize(
-    "layout", [{"data": 4, "expert": 2}, {"data": 2, "tensor": 2, "pipeline": 2, "expert": 4}], ids=str
+    "layout",
+    [{"data": 4, "expert": 2}, {"data": 2, "tensor": 2, "pipeline": 2, "expert": 4}],
+    ids=str,
 )
 @pytest.mark.parametrize("name", MODELS)
 def test_every_raw_gradient_matches_with_auxiliary_losses(tmp_path, published, name, layout):
