@@ -283,7 +283,7 @@ def test_a_metrics_file_that_cannot_be_written(tmp_path):
 
 def start_controller(spawn, state, listen="127.0.0.1:0"):
     controller = spawn("baton", "controller", "--listen", listen, "--state-dir", state, "--json")
-    line = wait_until(controller.output, "the controller's address")
+    line = wait_until(controller.stdout_text, "the controller's address")
     return controller, json.loads(line)["address"]
 
 
