@@ -1,4 +1,5 @@
 # LibTorch for CUDA 13, with NCCL. Abseil and Protocol Buffers must equal build.yaml's.
+# NCCL must be the version that LibTorch was built with: its header sets the layout of a c10d struct.
 channels: [conda-forge]
 dependencies:
   - cuda-crt-dev_linux-64=13.0.88=ha770c72_0
