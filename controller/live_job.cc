@@ -171,6 +171,8 @@ void LiveJob::ApplyEngineEvent(int rank, const v1::EngineEvent& event, absl::Tim
     case v1::EngineEvent::kFailed:
       ApplyFailure(rank, event.failed(), now);
       break;
+    case v1::EngineEvent::kHeartbeat:
+    case v1::EngineEvent::kCheckpointFailed:
     case v1::EngineEvent::EVENT_NOT_SET:
       break;
   }

@@ -41,7 +41,25 @@ constexpr std::string_view kJobDefaults = R"pb(
     dw_detach: false
     zero_stage: 1
   }
-  checkpoint { interval: 1000 keep: 2 }
+  checkpoint {
+    interval: 1000
+    interval_seconds: 0
+    keep: 2
+    keep_every: 0
+    background: true
+    load_optimizer: true
+    load_schedule: true
+    allow_new_blend: false
+  }
+  priority: 0
+  recovery {
+    max_restarts: 5
+    startup_timeout: 600
+    load_timeout: 600
+    step_timeout: 300
+    evaluation_timeout: 300
+    save_timeout: 600
+  }
 )pb";
 
 // These yield to the model in init_from.

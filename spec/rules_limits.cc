@@ -13,6 +13,7 @@ namespace {
 constexpr double kLargest = 1e38;
 constexpr double kSmallest = 1e-37;
 constexpr double kMostSteps = 1e12;
+constexpr double kMostSeconds = 1e6;
 
 struct Range {
   std::string_view key;
@@ -54,6 +55,7 @@ constexpr Range kRanges[] = {
     {"optimizer.weight_decay", 0, kLargest},
     {"optimizer.clip_grad_norm", 0, kLargest},
     {"parallelism.data", 1, 1 << 16},
+    {"parallelism.min_data", 1, 1 << 16},
     {"parallelism.tensor", 1, 1 << 10},
     {"parallelism.pipeline", 1, 1 << 10},
     {"parallelism.expert", 1, 1 << 16},
@@ -61,7 +63,16 @@ constexpr Range kRanges[] = {
     {"parallelism.chunks", 1, 1 << 10},
     {"parallelism.bucket_size", 1, 1e15},
     {"checkpoint.interval", 0, kMostSteps},
+    {"checkpoint.interval_seconds", 0, kMostSeconds},
     {"checkpoint.keep", 0, 1e9},
+    {"checkpoint.keep_every", 0, kMostSteps},
+    {"priority", -1e6, 1e6},
+    {"recovery.max_restarts", 0, 1e6},
+    {"recovery.startup_timeout", 1, kMostSeconds},
+    {"recovery.load_timeout", 1, kMostSeconds},
+    {"recovery.step_timeout", 1, kMostSeconds},
+    {"recovery.evaluation_timeout", 1, kMostSeconds},
+    {"recovery.save_timeout", 1, kMostSeconds},
     {"trace.step", 1, kMostSteps},
 };
 
