@@ -85,3 +85,35 @@ cc_test(
         ":testing",
     ],
 )
+
+cc_library(
+    name = "terminal_text",
+    srcs = ["terminal_text.cc"],
+    hdrs = ["terminal_text.h"],
+    deps = ["@libs//:protobuf"],
+)
+
+cc_test(
+    name = "terminal_text_test",
+    size = "small",
+    srcs = ["terminal_text_test.cc"],
+    deps = [
+        ":terminal_text",
+        ":testing",
+    ],
+)
+
+cc_library(
+    name = "token",
+    srcs = ["token.cc"],
+    hdrs = ["token.h"],
+    deps = [
+        ":status_macros",
+        "@libs//:absl",
+    ],
+)
+
+cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+)

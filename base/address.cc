@@ -1,5 +1,6 @@
 #include "base/address.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -42,6 +43,13 @@ bool IsHostCharacter(char c) {
 std::string Address::ToString() const {
   if (host.find(':') == std::string::npos) return absl::StrCat(host, ":", port);
   return absl::StrCat("[", host, "]:", port);
+}
+
+bool Address::IsLoopback() const {
+  in_addr v4{};
+  in6_addr v6{};
+  if (inet_pton(AF_INET, host.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+  return inet_pton(AF_INET6, host.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6);
 }
 
 absl::StatusOr<Address> ParseAddress(std::string_view text) {

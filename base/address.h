@@ -18,6 +18,8 @@ struct Address {
 
   // "host:port", or "[host]:port" for IPv6.
   std::string ToString() const;
+  // Only an IP address can be, since a name may lead elsewhere at its next look-up.
+  bool IsLoopback() const;
 };
 
 // Reads "host:port" or "[ipv6]:port". "port", ":port" and "localhost:port" mean 127.0.0.1.

@@ -84,9 +84,9 @@ cc_library(
     hdrs = ["client.h"],
     deps = [
         ":reports",
-        "//base:address",
         "//base:status_macros",
         "//proto:client_grpc",
+        "//worker/agent:credentials",
         "//worker/agent:dial",
     ],
 )
@@ -96,6 +96,8 @@ cc_binary(
     srcs = [
         "client_commands.cc",
         "commands.h",
+        "daemon_arguments.cc",
+        "daemon_arguments.h",
         "daemons.cc",
         "local_cluster.cc",
         "local_cluster.h",
@@ -116,6 +118,8 @@ cc_binary(
         ":reports",
         ":verification",
         "//base:status_macros",
+        "//base:token",
+        "//base:version",
         "//checkpoint:reader",
         "//cli/plan",
         "//cli/schedule",

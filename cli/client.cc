@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/address.h"
 #include "base/status_macros.h"
 #include "baton/v1/client.grpc.pb.h"
 #include "cli/output.h"
@@ -20,12 +19,11 @@ constexpr absl::Duration kLongestOutage = absl::Minutes(10);
 
 using Stub = v1::JobService::Stub;
 
-// Whether `channel` came up. Unless `patient`, one failed attempt is enough.
-bool AwaitConnection(grpc::Channel& channel, absl::Time deadline, bool patient) {
+// Whether `channel` came up.
+bool AwaitConnection(grpc::Channel& channel, absl::Time deadline) {
   for (;;) {
     const grpc_connectivity_state state = channel.GetState(/*try_to_connect=*/true);
     if (state == GRPC_CHANNEL_READY) return true;
-    if (state == GRPC_CHANNEL_TRANSIENT_FAILURE && !patient) return false;
     if (!channel.WaitForStateChange(state, absl::ToChronoTime(deadline))) return false;
   }
 }
@@ -122,8 +120,7 @@ class GrpcClient final : public Client {
       PrintMessage(absl::StrCat("Lost the controller at ", address_, "; reconnecting"));
       // A controller that is shutting down may accept a call and break it at once.
       absl::SleepFor(absl::Milliseconds(250));
-      if (!AwaitConnection(*channel_, std::min(deadline, absl::Now() + kLongestOutage),
-                           /*patient=*/true)) {
+      if (!AwaitConnection(*channel_, std::min(deadline, absl::Now() + kLongestOutage))) {
         return absl::UnavailableError(
             absl::StrCat("the controller at ", address_, " did not come back"));
       }
@@ -146,16 +143,11 @@ class GrpcClient final : public Client {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Client>> Client::Connect(const std::string& address) {
-  ASSIGN_OR_RETURN(const Address parsed, ParseAddress(address));
-  std::shared_ptr<grpc::Channel> channel = agent::DialController(parsed);
-  if (!AwaitConnection(*channel, absl::Now() + kConnectTimeout, /*patient=*/false)) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot reach a controller at ", parsed.ToString(),
-                     "; start one with `baton controller`, or give its address with --controller "
-                     "or BATON_CONTROLLER"));
-  }
-  return std::make_unique<GrpcClient>(parsed.ToString(), std::move(channel));
+absl::StatusOr<std::unique_ptr<Client>> Client::Connect(const std::string& address,
+                                                        const agent::Credentials& credentials) {
+  ASSIGN_OR_RETURN(const agent::Dialer dialer, agent::Dialer::Create(address, credentials));
+  ASSIGN_OR_RETURN(std::shared_ptr<grpc::Channel> channel, dialer.Connect(kConnectTimeout));
+  return std::make_unique<GrpcClient>(dialer.address().ToString(), std::move(channel));
 }
 
 }  // namespace baton::cli

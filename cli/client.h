@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "baton/v1/client.pb.h"
+#include "worker/agent/credentials.h"
 
 namespace baton::cli {
 
@@ -16,7 +17,8 @@ namespace baton::cli {
 class Client {
  public:
   // Fails within seconds if nothing answers at `address`.
-  static absl::StatusOr<std::unique_ptr<Client>> Connect(const std::string& address);
+  static absl::StatusOr<std::unique_ptr<Client>> Connect(const std::string& address,
+                                                         const agent::Credentials& credentials);
 
   virtual ~Client() = default;
 

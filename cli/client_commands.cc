@@ -20,7 +20,8 @@ namespace {
 
 Exit WithClient(const ClientOptions& options,
                 absl::FunctionRef<absl::StatusOr<Exit>(Client&)> command) {
-  const absl::StatusOr<std::unique_ptr<Client>> client = Client::Connect(options.controller);
+  const absl::StatusOr<std::unique_ptr<Client>> client =
+      Client::Connect(options.controller, options.credentials);
   if (!client.ok()) return Fail(client.status());
   const absl::StatusOr<Exit> exit = command(**client);
   return exit.ok() ? *exit : Fail(exit.status());

@@ -41,6 +41,7 @@ Exit ServeWorker(const agent::Agent::Options& options, bool json);
 
 struct ClientOptions {
   std::string controller;
+  agent::Credentials credentials;
   bool json = false;
 };
 Exit Submit(const ClientOptions& options, const std::string& job_file, bool skip_file_checks);

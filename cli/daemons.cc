@@ -1,3 +1,4 @@
+#include "absl/log/globals.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "cli/commands.h"
@@ -11,6 +12,7 @@ Exit ServeController(const controller::Server::Options& options, bool json) {
   if (options.state_dir.empty()) {
     return Fail(absl::InvalidArgumentError("give --state-dir a folder for the job database"));
   }
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   CatchSignals();
   const auto server = controller::Server::Start(options);
   if (!server.ok()) return Fail(server.status());
@@ -37,6 +39,7 @@ Exit ServeController(const controller::Server::Options& options, bool json) {
 }
 
 Exit ServeWorker(const agent::Agent::Options& options, bool json) {
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   CatchSignals();
   const auto started = agent::Agent::Start(options);
   if (!started.ok()) return Fail(started.status());

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/token.h"
 #include "cli/output.h"
 #include "schedules/mesh.h"
 
@@ -12,6 +13,10 @@ absl::StatusOr<LocalCluster> LocalCluster::Start(const Options& options, const v
   LocalCluster cluster;
   controller::Server::Options server;
   server.metrics_listen = options.metrics_listen;
+  server.access.public_metrics = true;
+  // Other users of this machine can reach a loopback port too.
+  ASSIGN_OR_RETURN(server.access.admin.token, RandomToken());
+  ASSIGN_OR_RETURN(server.access.worker.token, RandomToken());
   ASSIGN_OR_RETURN(cluster.server, controller::Server::Start(server));
   if (!options.metrics_listen.empty()) {
     PrintMessage(absl::StrCat("Metrics: http://", cluster.server->metrics_address(), "/metrics"));
@@ -19,6 +24,7 @@ absl::StatusOr<LocalCluster> LocalCluster::Start(const Options& options, const v
 
   agent::Agent::Options worker;
   worker.controller = cluster.server->address();
+  worker.credentials.token = server.access.worker.token;
   worker.slots = schedules::WorldSize(job.parallelism());
   worker.device = job.device();
   worker.threads = options.threads;
@@ -26,7 +32,9 @@ absl::StatusOr<LocalCluster> LocalCluster::Start(const Options& options, const v
   worker.devices = devices;
   ASSIGN_OR_RETURN(cluster.agent, agent::Agent::Start(worker));
   RETURN_IF_ERROR(cluster.agent->WaitUntilRegistered(absl::Seconds(60)));
-  ASSIGN_OR_RETURN(cluster.client, Client::Connect(cluster.server->address()));
+  agent::Credentials admin;
+  admin.token = server.access.admin.token;
+  ASSIGN_OR_RETURN(cluster.client, Client::Connect(cluster.server->address(), admin));
   return cluster;
 }
 

@@ -1,5 +1,4 @@
 #include <cstdio>
-#include <cstdlib>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -10,26 +9,16 @@
 #include "CLI/CLI.hpp"
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/version.h"
 #include "cli/commands.h"
+#include "cli/daemon_arguments.h"
 #include "cli/plan/command.h"
 #include "cli/schedule/command.h"
 #include "spec/names.h"
 
 namespace baton::cli {
 namespace {
-
-constexpr char kVersion[] = "baton 0.1.0";
-constexpr char kDefaultController[] = "127.0.0.1:7433";
-
-std::string DefaultStateDirectory() {
-  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && state[0] == '/') {
-    return absl::StrCat(state, "/baton");
-  }
-  const char* home = std::getenv("HOME");
-  return home == nullptr ? "" : absl::StrCat(home, "/.local/state/baton");
-}
 
 CLI::Validator Between(double low, double high) { return CLI::Range(low, high).description(""); }
 CLI::Validator Count() { return CLI::Range(1, 1 << 16).description(""); }
@@ -38,7 +27,7 @@ CLI::Validator Count() { return CLI::Range(1, 1 << 16).description(""); }
 class CommandLine {
  public:
   CommandLine() {
-    app_.set_version_flag("--version", kVersion);
+    app_.set_version_flag("--version", absl::StrCat("baton ", kVersion));
     app_.get_formatter()->enable_footer_formatting(false);
     app_.require_subcommand(0, 1);
     app_.footer(
@@ -91,10 +80,7 @@ class CommandLine {
   }
 
   CLI::App& AddController(CLI::App& app) {
-    app.add_option("--controller", client_.controller, "The controller's host:port")
-        ->envname("BATON_CONTROLLER")
-        ->type_name("ADDRESS")
-        ->capture_default_str();
+    AddConnectionOptions(app, client_.controller, client_.credentials);
     return app;
   }
 
@@ -165,65 +151,12 @@ class CommandLine {
   }
 
   void AddDaemons() {
-    const auto seconds = [](CLI::App& app, const char* name, absl::Duration& value,
-                            const char* description) {
-      app.add_option_function<double>(
-             name, [&value](double given) { value = absl::Seconds(given); }, description)
-          ->type_name("SECONDS")
-          ->check(Between(0, 1e9))
-          ->default_str(absl::StrCat(absl::ToInt64Seconds(value)));
-    };
-
-    server_.listen = kDefaultController;
-    server_.state_dir = DefaultStateDirectory();
-    CLI::App& controller =
-        Add("controller", "Queue jobs and supervise them",
-            "  baton controller --metrics-listen 9433 --state-dir state", [this] {
-              absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
-              return ServeController(server_, client_.json);
-            });
-    controller.add_option("--listen", server_.listen, "host:port; port 0 picks a free one")
-        ->type_name("ADDRESS")
-        ->capture_default_str();
-    controller.add_option("--metrics-listen", server_.metrics_listen, "Serve Prometheus metrics")
-        ->type_name("ADDRESS");
-    controller.add_option("--state-dir", server_.state_dir, "Holds the job database")
-        ->type_name("DIR")
-        ->capture_default_str();
-    seconds(controller, "--worker-grace", server_.worker_grace,
-            "How long a worker may stay away before its jobs fail");
-
-    CLI::App& worker =
-        Add("worker", "Offer this machine's GPUs or cores to a controller",
-            "  baton worker --controller head:7433\n"
-            "  baton worker --device cpu --slots 4",
-            [this] {
-              absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
-              worker_.controller = client_.controller;
-              v1::Device_Parse("DEVICE_" + absl::AsciiStrToUpper(device_), &worker_.device);
-              return ServeWorker(worker_, client_.json);
-            });
-    AddController(worker);
-    worker
-        .add_option("--slots", worker_.slots,
-                    "Ranks to offer; by default one a GPU, or one on the CPU")
-        ->check(Count());
-    worker.add_option("--device", device_, "auto takes GPUs if there are any")
-        ->check(CLI::IsMember({"auto", "cpu", "cuda"}, CLI::ignore_case))
-        ->capture_default_str();
-    worker
-        .add_option("--threads", worker_.threads,
-                    "Threads a rank; by default OMP_NUM_THREADS, or a share of the cores")
-        ->check(Count());
-    worker
-        .add_option("--advertise-address", worker_.advertise_address,
-                    "The host at which other ranks reach this machine")
-        ->type_name("HOST");
-    worker.add_option("--name", worker_.name, "By default, the host name and the process id");
-    worker.add_option("--engine", worker_.engine_path, "By default, baton-engine beside baton")
-        ->type_name("PATH");
-    seconds(worker, "--stop-timeout", worker_.stop_timeout,
-            "How long ranks may take to save when the worker stops");
+    AddControllerOptions(Add("controller", kControllerDescription, kControllerExamples,
+                             [this] { return ServeController(server_, client_.json); }),
+                         server_);
+    AddWorkerOptions(Add("worker", kWorkerDescription, kWorkerExamples,
+                         [this] { return ServeWorker(worker_, client_.json); }),
+                     worker_);
   }
 
   void AddQueueCommands() {
@@ -277,7 +210,7 @@ class CommandLine {
   CLI::App app_{"Baton trains Mixture-of-Experts language models.", "baton"};
   std::function<Exit()> chosen_;
 
-  ClientOptions client_ = {.controller = kDefaultController};
+  ClientOptions client_;
   RunOptions run_;
   VerifyOptions verify_;
   PlanOptions plan_;
@@ -286,7 +219,6 @@ class CommandLine {
   agent::Agent::Options worker_;
   // A file, a name or an id.
   std::string job_;
-  std::string device_ = "auto";
   std::optional<double> timeout_;
   int64_t from_step_ = 0;
   int limit_ = 0;

@@ -65,6 +65,28 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "access",
+    srcs = [
+        "access.cc",
+        "access_paths.cc",
+    ],
+    hdrs = [
+        "access.h",
+        "access_options.h",
+        "access_paths.h",
+    ],
+    deps = [
+        "//base:address",
+        "//base:status_macros",
+        "//base:terminal_text",
+        "//base:token",
+        "//data:source_files",
+        "//proto:job",
+        "@libs//:grpc",
+    ],
+)
+
 genrule(
     name = "health_sources",
     srcs = ["health.proto"],
@@ -105,6 +127,7 @@ cc_library(
         "//worker/agent:__pkg__",
     ],
     deps = [
+        ":access",
         ":health_description",
         ":supervisor",
         "//base:address",
@@ -112,6 +135,7 @@ cc_library(
         "//metrics:exporter",
         "//proto:client_grpc",
         "//proto:worker_grpc",
+        "//worker/agent:message_limits",
         "@libs//:grpc_reflection",
     ],
 )

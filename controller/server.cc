@@ -10,6 +10,7 @@
 #include "absl/time/clock.h"
 #include "base/address.h"
 #include "base/status_macros.h"
+#include "controller/access.h"
 #include "controller/job_service.h"
 #include "controller/worker_service.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
@@ -18,16 +19,14 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "metrics/exporter.h"
+#include "worker/agent/message_limits.h"
 
 namespace baton::controller {
 namespace {
 
-// Room for a page of a resumed job's history.
-constexpr int kMaxMessageBytes = 64 << 20;
-
 // Sets `address.port` to the port in use.
-absl::StatusOr<std::unique_ptr<grpc::Server>> Serve(Address& address, grpc::Service& jobs,
-                                                    grpc::Service& workers) {
+absl::StatusOr<std::unique_ptr<grpc::Server>> Serve(Address& address, const Access& access,
+                                                    grpc::Service& jobs, grpc::Service& workers) {
   static absl::once_flag once;
   absl::call_once(once, [] {
     grpc::EnableDefaultHealthCheckService(true);
@@ -36,7 +35,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Serve(Address& address, grpc::Serv
   RETURN_IF_ERROR(CheckCanListen(address));
   const std::string wanted = address.ToString();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(wanted, grpc::InsecureServerCredentials(), &address.port);
+  builder.AddListeningPort(wanted, access.credentials(), &address.port);
   // By default, a second server on the port would silently take half of the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Pings find a peer that is frozen or cut off, whose connection would otherwise stay open.
@@ -45,7 +44,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Serve(Address& address, grpc::Serv
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", 20'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  builder.SetMaxReceiveMessageSize(agent::kMaxMessageBytes);
   builder.RegisterService(&jobs);
   builder.RegisterService(&workers);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
@@ -60,6 +59,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Serve(Address& address, grpc::Serv
 
 // Each part uses only those above it, and so is destroyed before them.
 struct Server::Parts {
+  Access access;
   std::unique_ptr<JobTable> jobs;
   std::unique_ptr<Supervisor> supervisor;
   Watchers watchers;
@@ -79,6 +79,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
 
   auto server = absl::WrapUnique(new Server());
   Parts& parts = *server->parts_;
+  ASSIGN_OR_RETURN(parts.access, Access::Create(options.access, address, metrics_address));
   ASSIGN_OR_RETURN(std::unique_ptr<JobStore> store, JobStore::Open(options.state_dir));
   ASSIGN_OR_RETURN(parts.jobs, JobTable::Open(std::move(store), absl::Now()));
   ASSIGN_OR_RETURN(parts.supervisor,
@@ -99,8 +100,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
     server->metrics_address_ = parts.exporter->address().ToString();
   }
   parts.job_service = NewJobService({loop, *parts.jobs, *parts.supervisor, parts.watchers});
-  parts.worker_service = NewWorkerService(loop, *parts.supervisor);
-  ASSIGN_OR_RETURN(parts.rpc, Serve(address, *parts.job_service, *parts.worker_service));
+  parts.worker_service = NewWorkerService(loop, *parts.supervisor, parts.access);
+  ASSIGN_OR_RETURN(parts.rpc,
+                   Serve(address, parts.access, *parts.job_service, *parts.worker_service));
   server->address_ = address.ToString();
   return server;
 }

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "controller/access_options.h"
 
 namespace baton::controller {
 
@@ -23,6 +24,7 @@ class Server {
     std::string state_dir;
     // How long a worker may stay away before its jobs fail.
     absl::Duration worker_grace = absl::Seconds(30);
+    AccessOptions access;
   };
 
   // Returns once the controller accepts calls. A malformed option gives InvalidArgument.

@@ -88,24 +88,37 @@ class WorkerStream final : public grpc::ServerBidiReactor<v1::AttachRequest, v1:
   std::optional<grpc::Status> closing_;
 };
 
+// Ends a call without reading from it.
+class Refusal final : public grpc::ServerBidiReactor<v1::AttachRequest, v1::AttachResponse> {
+ public:
+  explicit Refusal(grpc::Status status) { Finish(std::move(status)); }
+  void OnDone() override { delete this; }
+};
+
 class WorkerService final : public v1::WorkerService::CallbackService {
  public:
-  WorkerService(EventLoop& loop, Supervisor& supervisor) : loop_(loop), supervisor_(supervisor) {}
+  WorkerService(EventLoop& loop, Supervisor& supervisor, const Access& access)
+      : loop_(loop), supervisor_(supervisor), access_(access) {}
 
   grpc::ServerBidiReactor<v1::AttachRequest, v1::AttachResponse>* Attach(
-      grpc::CallbackServerContext*) override {
+      grpc::CallbackServerContext* context) override {
+    if (grpc::Status allowed = access_.Check(*context, Role::kWorker); !allowed.ok()) {
+      return new Refusal(std::move(allowed));
+    }
     return new WorkerStream(loop_, supervisor_);
   }
 
  private:
   EventLoop& loop_;
   Supervisor& supervisor_;
+  const Access& access_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewWorkerService(EventLoop& loop, Supervisor& supervisor) {
-  return std::make_unique<WorkerService>(loop, supervisor);
+std::unique_ptr<grpc::Service> NewWorkerService(EventLoop& loop, Supervisor& supervisor,
+                                                const Access& access) {
+  return std::make_unique<WorkerService>(loop, supervisor, access);
 }
 
 }  // namespace baton::controller

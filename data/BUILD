@@ -12,7 +12,7 @@ cc_library(
     name = "source_files",
     srcs = ["source_files.cc"],
     hdrs = ["source_files.h"],
-    visibility = USERS,
+    visibility = USERS + ["//controller:__pkg__"],
     deps = [
         "//base:file_system",
         "//base:status_macros",

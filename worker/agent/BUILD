@@ -2,11 +2,30 @@ cc_library(
     name = "dial",
     srcs = ["dial.cc"],
     hdrs = ["dial.h"],
-    visibility = ["//cli:__subpackages__"],
+    visibility = [
+        "//benchmarks:__subpackages__",
+        "//cli:__subpackages__",
+    ],
     deps = [
+        ":credentials",
         "//base:address",
+        "//base:status_macros",
+        "//base:terminal_text",
+        "//base:token",
         "@libs//:grpc",
     ],
+)
+
+cc_library(
+    name = "credentials",
+    hdrs = ["credentials.h"],
+    visibility = ["//cli:__subpackages__"],
+)
+
+cc_library(
+    name = "message_limits",
+    hdrs = ["message_limits.h"],
+    visibility = ["//controller:__pkg__"],
 )
 
 cc_library(

@@ -58,7 +58,7 @@ absl::Status CheckAdvertised(const std::string& host) {
 }  // namespace
 
 struct Agent::Parts {
-  Parts(const Options& options, Address controller, const std::string& engine, const SlotPlan& plan)
+  Parts(const Options& options, Dialer controller, const std::string& engine, const SlotPlan& plan)
       : name(PrintableText(options.name.empty() ? DefaultName() : options.name)),
         plan(plan),
         stop_timeout(options.stop_timeout),
@@ -76,8 +76,7 @@ struct Agent::Parts {
 };
 
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(const Options& options) {
-  ASSIGN_OR_RETURN(Address controller, ParseAddress(options.controller));
-  if (controller.port == 0) return absl::InvalidArgumentError("the controller's port cannot be 0");
+  ASSIGN_OR_RETURN(Dialer controller, Dialer::Create(options.controller, options.credentials));
   RETURN_IF_ERROR(CheckAdvertised(options.advertise_address));
   ASSIGN_OR_RETURN(const std::string engine, FindEngine(options.engine_path));
   v1::DeviceReport devices = options.devices.value_or(v1::DeviceReport());

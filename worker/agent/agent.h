@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "baton/v1/engine.pb.h"
 #include "baton/v1/job.pb.h"
+#include "worker/agent/credentials.h"
 #include "worker/agent/devices.h"
 
 namespace baton::agent {
@@ -21,6 +22,7 @@ class Agent {
   struct Options {
     // "host:port". A bare ":port" or "port" means loopback.
     std::string controller;
+    Credentials credentials;
     // 0 means a slot a GPU, or one CPU slot.
     int slots = 0;
     // Auto takes GPUs if there are any.

@@ -54,7 +54,7 @@ class AgentTest : public ::testing::Test {
     options_.device = v1::DEVICE_CPU;
     options_.slots = 2;
     options_.name = "node";
-    stub_ = v1::JobService::NewStub(DialController(ParseAddress(server_->address()).value()));
+    stub_ = v1::JobService::NewStub(Dialer::Create(server_->address(), {}).value().Dial());
   }
 
   void StartServer() { server_ = controller::Server::Start(server_options_).value(); }

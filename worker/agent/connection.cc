@@ -22,14 +22,14 @@ bool IsRefusal(const absl::Status& status) {
 
 }  // namespace
 
-Connection::Connection(Address controller, v1::Hello hello, std::string host, Outbox& outbox,
+Connection::Connection(Dialer controller, v1::Hello hello, std::string host, Outbox& outbox,
                        Ranks& ranks)
     : controller_(std::move(controller)),
       hello_(std::move(hello)),
       host_(std::move(host)),
       outbox_(outbox),
       ranks_(ranks),
-      channel_(DialController(controller_)),
+      channel_(controller_.Dial()),
       thread_(&Connection::Run, this) {}
 
 Connection::~Connection() {
@@ -44,7 +44,7 @@ absl::Status Connection::WaitUntilRegistered(absl::Duration timeout) {
   if (registered_) return absl::OkStatus();
   return WithContext(
       failure_.ok() ? absl::UnavailableError("no answer") : failure_,
-      absl::StrCat("cannot register with the controller at ", controller_.ToString()));
+      absl::StrCat("cannot register with the controller at ", controller_.address().ToString()));
 }
 
 void Connection::AwaitRelease(absl::Duration timeout) {
@@ -79,7 +79,8 @@ void Connection::Run() {
     if (closed_) return;
     if (was_registered || status.code() != failure_.code()) {
       LOG(WARNING) << (was_registered ? "Lost" : "Cannot register with") << " the controller at "
-                   << controller_.ToString() << ", and will keep trying: " << status.message();
+                   << controller_.address().ToString()
+                   << ", and will keep trying: " << status.message();
     }
     failure_ = status;
     mutex_.AwaitWithTimeout(absl::Condition(&closed_),
@@ -98,13 +99,13 @@ absl::Status Connection::Converse(grpc::ClientContext& context) {
   v1::AttachResponse message;
   if (stream->Write(hello) && stream->Read(&message)) {
     // Only now is the controller's name sure to resolve.
-    if (host_.empty()) host = LocalHostTowards(controller_);
+    if (host_.empty()) host = LocalHostTowards(controller_.address());
     if (!host.ok()) {
       context.TryCancel();
       stream->Finish();
       return absl::FailedPreconditionError(host.status().message());
     }
-    LOG(INFO) << "Registered with the controller at " << controller_.ToString()
+    LOG(INFO) << "Registered with the controller at " << controller_.address().ToString()
               << "; ranks listen on " << *host;
     {
       absl::MutexLock lock(mutex_);
@@ -122,8 +123,7 @@ absl::Status Connection::Converse(grpc::ClientContext& context) {
     outbox_.CloseStream();
     writer.join();
   }
-  const grpc::Status status = stream->Finish();
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+  return controller_.Explain(stream->Finish());
 }
 
 }  // namespace baton::agent

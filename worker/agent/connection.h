@@ -9,8 +9,8 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "base/address.h"
 #include "baton/v1/worker.pb.h"
+#include "worker/agent/dial.h"
 #include "worker/agent/outbox.h"
 #include "worker/agent/ranks.h"
 
@@ -26,7 +26,7 @@ namespace baton::agent {
 class Connection {
  public:
   // `hello` says who the worker is. An empty `host` means that of the route to the controller.
-  Connection(Address controller, v1::Hello hello, std::string host, Outbox& outbox, Ranks& ranks);
+  Connection(Dialer controller, v1::Hello hello, std::string host, Outbox& outbox, Ranks& ranks);
 
   // Calls Close.
   ~Connection();
@@ -45,7 +45,7 @@ class Connection {
   // Runs one stream to its end. OK means that the controller has released the worker.
   absl::Status Converse(grpc::ClientContext& context);
 
-  const Address controller_;
+  const Dialer controller_;
   const v1::Hello hello_;
   const std::string host_;
   Outbox& outbox_;

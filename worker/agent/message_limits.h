@@ -1,0 +1,17 @@
+#ifndef BATON_WORKER_AGENT_MESSAGE_LIMITS_H_
+#define BATON_WORKER_AGENT_MESSAGE_LIMITS_H_
+
+namespace baton::agent {
+
+// What a controller accepts. docs/security.md states these.
+
+// One message, from a client or a worker.
+inline constexpr int kMaxMessageBytes = 4 << 20;
+// Of one worker.
+inline constexpr int kMaxSlots = 1 << 16;
+// A worker's id, name, node or build, or a job's id.
+inline constexpr int kMaxNameBytes = 256;
+
+}  // namespace baton::agent
+
+#endif  // BATON_WORKER_AGENT_MESSAGE_LIMITS_H_
