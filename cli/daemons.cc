@@ -49,6 +49,7 @@ Exit ServeWorker(const agent::Agent::Options& options, bool json) {
   const std::string device = spec::EnumName(plan.device);
   PrintResult(json ? Json::Object({{"name", worker.name()},
                                    {"controller", options.controller},
+                                   {"build", worker.build()},
                                    {"device", device},
                                    {"slots", plan.slots},
                                    {"threads", plan.threads}})

@@ -132,6 +132,7 @@ cc_library(
         ":supervisor",
         "//base:address",
         "//base:status_macros",
+        "//base:terminal_text",
         "//metrics:exporter",
         "//proto:client_grpc",
         "//proto:worker_grpc",

@@ -95,7 +95,7 @@ absl::Status Access::ReadCertificate(const AccessOptions& options) {
 }
 
 std::shared_ptr<grpc::ServerCredentials> Access::credentials() const {
-  if (certificate_.empty()) return grpc::InsecureServerCredentials();
+  if (!has_tls()) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions options;
   options.pem_key_cert_pairs.push_back({key_, certificate_});
   return grpc::SslServerCredentials(options);

@@ -44,6 +44,7 @@ class Access {
   // the job, which opens files. It waits for storage, so it is not for the supervisor's thread.
   absl::Status CheckPaths(const v1::JobSpec& job) const { return paths_.Check(job); }
 
+  bool has_tls() const { return !certificate_.empty(); }
   std::shared_ptr<grpc::ServerCredentials> credentials() const;
 
  private:

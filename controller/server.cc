@@ -48,6 +48,12 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Serve(Address& address, const Acce
   builder.RegisterService(&jobs);
   builder.RegisterService(&workers);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server == nullptr && access.has_tls()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot serve TLS on ", wanted,
+                     "; --tls-key must be the key of the first certificate in --tls-cert, and both "
+                     "must be whole"));
+  }
   if (server == nullptr) return absl::UnavailableError(absl::StrCat("cannot listen on ", wanted));
   for (const char* service : {"baton.v1.JobService", "baton.v1.WorkerService"}) {
     server->GetHealthCheckService()->SetServingStatus(service, true);

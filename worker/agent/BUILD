@@ -39,27 +39,39 @@ cc_library(
 cc_library(
     name = "ranks",
     srcs = [
+        "awake_clock.cc",
+        "backlog.cc",
         "child_process.cc",
-        "cores.cc",
         "devices.cc",
+        "engine_file.cc",
+        "machine.cc",
         "outbox.cc",
         "output_log.cc",
         "rank_process.cc",
         "ranks.cc",
+        "vital_signs.cc",
     ],
     hdrs = [
+        "awake_clock.h",
+        "backlog.h",
         "child_process.h",
-        "cores.h",
         "devices.h",
+        "engine_file.h",
+        "machine.h",
         "outbox.h",
         "output_log.h",
         "rank_process.h",
         "ranks.h",
+        "vital_signs.h",
     ],
     deps = [
+        ":credentials",
+        ":message_limits",
         ":rank_key",
         "//base:message_channel",
         "//base:status_macros",
+        "//base:terminal_text",
+        "//base:version",
     ],
 )
 
@@ -73,10 +85,13 @@ cc_library(
     hdrs = ["agent.h"],
     visibility = ["//cli:__subpackages__"],
     deps = [
+        ":credentials",
         ":dial",
+        ":message_limits",
         ":ranks",
         "//base:address",
         "//base:status_macros",
+        "//base:terminal_text",
         "//proto:worker_grpc",
     ],
 )
@@ -92,9 +107,25 @@ cc_binary(
 )
 
 cc_test(
+    name = "ranks_test",
+    size = "small",
+    srcs = [
+        "outbox_test.cc",
+        "parts_test.cc",
+        "ranks_test.cc",
+    ],
+    data = [":fake_engine"],
+    deps = [
+        ":message_limits",
+        ":ranks",
+        "//base:testing",
+    ],
+)
+
+cc_test(
     name = "agent_test",
     size = "small",
-    srcs = glob(["*_test.cc"]),
+    srcs = ["agent_test.cc"],
     data = [":fake_engine"],
     deps = [
         ":agent",

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <climits>
 #include <utility>
 
 #include "absl/base/call_once.h"
@@ -13,10 +12,11 @@
 #include "absl/time/clock.h"
 #include "base/address.h"
 #include "base/status_macros.h"
+#include "base/terminal_text.h"
 #include "worker/agent/connection.h"
-#include "worker/agent/cores.h"
+#include "worker/agent/machine.h"
+#include "worker/agent/message_limits.h"
 #include "worker/agent/outbox.h"
-#include "worker/agent/output_log.h"
 #include "worker/agent/ranks.h"
 
 namespace baton::agent {
@@ -25,18 +25,14 @@ namespace {
 // How long a stopping worker tries to deliver its last events.
 constexpr absl::Duration kReleaseTimeout = absl::Seconds(5);
 
-std::string DefaultName() {
-  char host[HOST_NAME_MAX + 1] = {};
-  gethostname(host, HOST_NAME_MAX);
-  return absl::StrCat(host, "-", getpid());
-}
-
-v1::Hello Introduce(const std::string& name, const SlotPlan& plan) {
+v1::Hello Introduce(const std::string& name, const SlotPlan& plan, const EngineFile& engine) {
   v1::Hello hello;
   hello.set_protocol(v1::PROTOCOL_V1);
   hello.set_worker_id(
       absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(absl::BitGen()), absl::kZeroPad16)));
   hello.set_name(name);
+  hello.set_node(TerminalLine(HostName()));
+  hello.set_build(engine.build());
   hello.set_device(plan.device);
   hello.set_slots(plan.slots);
   hello.set_slot_memory_bytes(plan.memory);
@@ -58,15 +54,15 @@ absl::Status CheckAdvertised(const std::string& host) {
 }  // namespace
 
 struct Agent::Parts {
-  Parts(const Options& options, Dialer controller, const std::string& engine, const SlotPlan& plan)
-      : name(PrintableText(options.name.empty() ? DefaultName() : options.name)),
+  Parts(const Options& options, const std::string& name, Dialer controller, EngineFile engine,
+        const SlotPlan& plan)
+      : hello(Introduce(name, plan, engine)),
         plan(plan),
         stop_timeout(options.stop_timeout),
-        ranks(engine, plan, outbox),
-        connection(std::move(controller), Introduce(name, plan), options.advertise_address, outbox,
-                   ranks) {}
+        ranks(std::move(engine), plan, outbox),
+        connection(std::move(controller), hello, options.advertise_address, outbox, ranks) {}
 
-  const std::string name;
+  const v1::Hello hello;
   const SlotPlan plan;
   const absl::Duration stop_timeout;
   absl::once_flag stopped;
@@ -78,16 +74,23 @@ struct Agent::Parts {
 absl::StatusOr<std::unique_ptr<Agent>> Agent::Start(const Options& options) {
   ASSIGN_OR_RETURN(Dialer controller, Dialer::Create(options.controller, options.credentials));
   RETURN_IF_ERROR(CheckAdvertised(options.advertise_address));
-  ASSIGN_OR_RETURN(const std::string engine, FindEngine(options.engine_path));
+  const std::string name =
+      TerminalLine(options.name.empty() ? absl::StrCat(HostName(), "-", getpid()) : options.name);
+  if (name.size() > kMaxNameBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a worker's name has at most ", kMaxNameBytes, " bytes"));
+  }
+  ASSIGN_OR_RETURN(const std::string engine_path, FindEngine(options.engine_path));
+  ASSIGN_OR_RETURN(EngineFile engine, EngineFile::Open(engine_path));
   v1::DeviceReport devices = options.devices.value_or(v1::DeviceReport());
   if (!options.devices && options.device != v1::DEVICE_CPU) {
-    ASSIGN_OR_RETURN(devices, ProbeDevices(engine));
+    ASSIGN_OR_RETURN(devices, ProbeDevices(engine_path));
     LOG_IF(INFO, devices.gpus().empty()) << "No GPU: " << devices.no_gpu_reason();
   }
   ASSIGN_OR_RETURN(const SlotPlan plan, PlanSlots(options.device, options.slots, options.threads,
                                                   devices, UsableCores()));
-  return absl::WrapUnique(
-      new Agent(std::make_unique<Parts>(options, std::move(controller), engine, plan)));
+  return absl::WrapUnique(new Agent(
+      std::make_unique<Parts>(options, name, std::move(controller), std::move(engine), plan)));
 }
 
 Agent::Agent(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -117,7 +120,8 @@ void Agent::Kill() {
   parts_->ranks.KillAll();
 }
 
-const std::string& Agent::name() const { return parts_->name; }
+const std::string& Agent::name() const { return parts_->hello.name(); }
+const std::string& Agent::build() const { return parts_->hello.build(); }
 const SlotPlan& Agent::plan() const { return parts_->plan; }
 
 }  // namespace baton::agent

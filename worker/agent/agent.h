@@ -60,6 +60,8 @@ class Agent {
   void Kill();
 
   const std::string& name() const;
+  // Identifies its baton-engine.
+  const std::string& build() const;
   const SlotPlan& plan() const;
 
  private:

@@ -17,8 +17,8 @@
 #include "controller/server.h"
 #include "controller/testing.h"
 #include "worker/agent/child_process.h"
-#include "worker/agent/cores.h"
 #include "worker/agent/dial.h"
+#include "worker/agent/machine.h"
 
 namespace baton::agent {
 namespace {
@@ -139,6 +139,8 @@ TEST_F(AgentTest, ARankStartsWithACleanSlate) {
   const OwnedFd inheritable(dup(0));
   signal(SIGUSR1, SIG_IGN);
   setenv("KMP_BLOCKTIME", "7", 1);
+  setenv("BATON_TOKEN", "secret", 1);
+  setenv("BATON_TOKEN_FILE", "/secret", 1);
   unsetenv("OMP_WAIT_POLICY");
   options_.device = v1::DEVICE_AUTO;
   options_.devices = RunProbe(options_.engine_path).value();
@@ -153,7 +155,8 @@ TEST_F(AgentTest, ARankStartsWithACleanSlate) {
   EXPECT_THAT(notices, ElementsAre("host 127.0.0.1, device 1, threads " + threads,
                                    "OMP_NUM_THREADS=" + threads, "MKL_NUM_THREADS=" + threads,
                                    "OMP_WAIT_POLICY=passive", "KMP_BLOCKTIME=7",
-                                   "descriptors 0 1 2 3", "default signals", "own group"));
+                                   "BATON_TOKEN=", "BATON_TOKEN_FILE=", "descriptors 0 1 2 3",
+                                   "default signals", "own group"));
 }
 
 TEST_F(AgentTest, ACrashFailsTheJobWithItsOutputAndLeavesNoProcess) {
@@ -163,7 +166,7 @@ TEST_F(AgentTest, ACrashFailsTheJobWithItsOutputAndLeavesNoProcess) {
   EXPECT_EQ(job.error().message(), "baton-engine was killed by signal 6 (Aborted)");
   EXPECT_EQ(job.error().rank(), 1);
   EXPECT_EQ(job.error().worker(), "node");
-  EXPECT_THAT(job.error().log_tail(), EndsWith("chatter 19999\nlast words ?\n"));
+  EXPECT_THAT(job.error().log_tail(), EndsWith("chatter 19999\nlast words \\xff\n"));
   EXPECT_LE(job.error().log_tail().size(), 8192U);
   const absl::Time deadline = absl::Now() + kPatience;
   while (IsRunning(job.notices(0).text())) {

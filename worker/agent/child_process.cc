@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "worker/agent/credentials.h"
 
 namespace baton::agent {
 namespace {
@@ -23,6 +24,7 @@ constexpr int kCloseRangeCall = 436;
 // All that the child needs, prepared beforehand: between fork and exec, a child of a threaded
 // process may not allocate or lock.
 struct Plan {
+  const char* program;
   std::vector<char*> arguments;
   std::vector<char*> environment;
   // The child's descriptors from 0. The last carries the errno of a failure, and closes on exec.
@@ -68,7 +70,7 @@ struct Plan {
   sigaddset(&stops, SIGINT);
   sigaddset(&stops, SIGTERM);
   sigprocmask(SIG_SETMASK, &stops, nullptr);
-  execve(plan.arguments[0], plan.arguments.data(), plan.environment.data());
+  execve(plan.program, plan.arguments.data(), plan.environment.data());
   FailInChild(report);
 }
 
@@ -76,8 +78,9 @@ std::vector<std::string> MergeEnvironment(const std::map<std::string, std::strin
   std::vector<std::string> entries;
   for (char** next = environ; *next != nullptr; ++next) {
     const std::string_view entry = *next;
-    if (!changes.contains(std::string(entry.substr(0, entry.find('=')))))
-      entries.emplace_back(entry);
+    const std::string name(entry.substr(0, entry.find('=')));
+    if (name == kTokenVariable || name == kTokenFileVariable || changes.contains(name)) continue;
+    entries.emplace_back(entry);
   }
   for (const auto& [name, value] : changes) entries.push_back(absl::StrCat(name, "=", value));
   return entries;
@@ -123,7 +126,8 @@ absl::StatusOr<pid_t> Spawn(const Command& command) {
 
   std::vector<std::string> arguments = command.arguments;
   std::vector<std::string> environment = MergeEnvironment(command.environment);
-  Plan plan = {Pointers(arguments), Pointers(environment), {nothing.get()}};
+  const std::string& program = command.program.empty() ? arguments.front() : command.program;
+  Plan plan = {program.c_str(), Pointers(arguments), Pointers(environment), {nothing.get()}};
   plan.descriptors.insert(plan.descriptors.end(), command.descriptors.begin(),
                           command.descriptors.end());
   plan.descriptors.push_back(report.child.get());

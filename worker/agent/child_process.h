@@ -46,10 +46,12 @@ absl::StatusOr<FdPair> MakeSocketPair();
 struct Command {
   // The first is the program's path.
   std::vector<std::string> arguments;
-  // Laid over this process's environment.
+  // Laid over this process's environment, from which the worker's token is left out.
   std::map<std::string, std::string> environment;
   // What the child gets as descriptors 1, 2 and so on. It reads /dev/null, and inherits no others.
   std::vector<int> descriptors;
+  // Another path to the program, if the first argument should only name it.
+  std::string program = {};
 };
 
 // Starts a child with default signal handling, as the leader of a new process group, which keeps a

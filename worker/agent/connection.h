@@ -1,7 +1,6 @@
 #ifndef BATON_WORKER_AGENT_CONNECTION_H_
 #define BATON_WORKER_AGENT_CONNECTION_H_
 
-#include <memory>
 #include <string>
 #include <thread>
 
@@ -15,18 +14,17 @@
 #include "worker/agent/ranks.h"
 
 namespace grpc {
-class Channel;
 class ClientContext;
 }  // namespace grpc
 
 namespace baton::agent {
 
-// Keeps a stream to the controller open, which carries the outbox there and commands back to the
-// ranks. Thread-safe.
+// Keeps a stream to the controller open, which carries the outbox and heartbeats there, and
+// commands back to the ranks. Thread-safe.
 class Connection {
  public:
   // `hello` says who the worker is. An empty `host` means that of the route to the controller.
-  Connection(Dialer controller, v1::Hello hello, std::string host, Outbox& outbox, Ranks& ranks);
+  Connection(Dialer dialer, v1::Hello hello, std::string host, Outbox& outbox, Ranks& ranks);
 
   // Calls Close.
   ~Connection();
@@ -43,14 +41,15 @@ class Connection {
  private:
   void Run();
   // Runs one stream to its end. OK means that the controller has released the worker.
-  absl::Status Converse(grpc::ClientContext& context);
+  grpc::Status Converse(grpc::ClientContext& context);
 
-  const Dialer controller_;
+  const Address address_;
+  // Only for the thread.
+  Dialer dialer_;
   const v1::Hello hello_;
   const std::string host_;
   Outbox& outbox_;
   Ranks& ranks_;
-  const std::shared_ptr<grpc::Channel> channel_;
 
   absl::Mutex mutex_;
   // The current stream's, so that Close can cancel it.
@@ -58,6 +57,8 @@ class Connection {
   bool registered_ ABSL_GUARDED_BY(mutex_) = false;
   // Why the last stream ended.
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);
+  // Trying again soon would not help.
+  bool refused_ ABSL_GUARDED_BY(mutex_) = false;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };

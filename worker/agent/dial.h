@@ -9,12 +9,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/address.h"
+#include "grpcpp/channel.h"
 #include "worker/agent/credentials.h"
-
-namespace grpc {
-class Channel;
-class Status;
-}  // namespace grpc
 
 namespace baton::agent {
 

@@ -2,7 +2,9 @@
 //   describe  reports how it was started, as notices, and finishes
 //   crash     rank 1 leaves a child behind, prints and aborts
 //   stubborn  starts, and then ignores every command
+//   saver     answers each request to save, until it is stopped
 //   others    step until the job is done or stopped
+// Each sends one heartbeat at its start, and a saver goes on sending them.
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -34,8 +36,8 @@ void Say(MessageChannel& channel, const std::string& text) {
 void Describe(MessageChannel& channel, const v1::RankAssignment& assignment) {
   Say(channel, absl::StrCat("host ", assignment.host(), ", device ", assignment.device_index(),
                             ", threads ", assignment.threads()));
-  for (const char* name :
-       {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OMP_WAIT_POLICY", "KMP_BLOCKTIME"}) {
+  for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OMP_WAIT_POLICY", "KMP_BLOCKTIME",
+                           "BATON_TOKEN", "BATON_TOKEN_FILE"}) {
     const char* value = std::getenv(name);
     Say(channel, absl::StrCat(name, "=", value == nullptr ? "" : value));
   }
@@ -52,6 +54,18 @@ void Describe(MessageChannel& channel, const v1::RankAssignment& assignment) {
   const bool plain = sigisemptyset(&blocked) != 0 && signal(SIGUSR1, SIG_DFL) == SIG_DFL;
   Say(channel, plain ? "default signals" : "inherited signals");
   Say(channel, getpgrp() == getpid() ? "own group" : "shared group");
+}
+
+void Beat(MessageChannel& channel, const std::string& operation) {
+  v1::EngineEvent event;
+  event.mutable_heartbeat()->set_operation(operation);
+  Send(channel, event);
+}
+
+void AnswerSave(MessageChannel& channel, const v1::Save& save) {
+  v1::EngineEvent event;
+  event.mutable_checkpoint_saved()->set_request(save.request());
+  Send(channel, event);
 }
 
 [[noreturn]] void Hang() {
@@ -76,12 +90,18 @@ void Describe(MessageChannel& channel, const v1::RankAssignment& assignment) {
   const std::string& name = assignment.spec().name();
   const bool leader = assignment.rank() == 0;
 
+  Beat(channel, "starting");
+
   absl::Notification met;
   absl::Notification stop;
   std::thread([&] {
     // Notifying twice would be fatal, which tests that the worker drops repeated commands.
     for (v1::EngineCommand command; channel.Receive(command);) {
-      (command.has_stop() ? stop : met).Notify();
+      if (command.has_save()) {
+        AnswerSave(channel, command.save());
+      } else {
+        (command.has_stop() ? stop : met).Notify();
+      }
     }
   }).detach();
   v1::EngineEvent event;
@@ -97,6 +117,9 @@ void Describe(MessageChannel& channel, const v1::RankAssignment& assignment) {
   if (name == "crash" && !leader) Crash(channel);
   if (name == "crash" || name == "stubborn") Hang();
   if (name == "describe") Describe(channel, assignment);
+  while (name == "saver" && !stop.WaitForNotificationWithTimeout(absl::Milliseconds(1))) {
+    Beat(channel, "idling");
+  }
   int64_t step = 0;
   const int64_t steps = assignment.spec().training().steps();
   while (step < steps && !stop.WaitForNotificationWithTimeout(absl::Microseconds(200))) {

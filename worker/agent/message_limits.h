@@ -7,8 +7,6 @@ namespace baton::agent {
 
 // One message, from a client or a worker.
 inline constexpr int kMaxMessageBytes = 4 << 20;
-// Of one worker.
-inline constexpr int kMaxSlots = 1 << 16;
 // A worker's id, name, node or build, or a job's id.
 inline constexpr int kMaxNameBytes = 256;
 

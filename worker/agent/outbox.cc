@@ -1,13 +1,42 @@
 #include "worker/agent/outbox.h"
 
-#include <ranges>
-#include <utility>
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "utf8_validity.h"
+#include "worker/agent/message_limits.h"
 
 namespace baton::agent {
 namespace {
 
-// A message takes events until it has this many bytes.
-constexpr size_t kBatchBytes = 256 << 10;
+// A message that is too large would be refused, and repeated, for ever.
+constexpr size_t kEventBytes = kMaxMessageBytes / 4;
+constexpr size_t kTextBytes = 64 << 10;
+constexpr int kHistoryPage = 4096;
+
+void Shorten(std::string& text) {
+  if (text.size() <= kTextBytes) return;
+  text.resize(utf8_range::SpanStructurallyValid(std::string_view(text).substr(0, kTextBytes)));
+  text += "...";
+}
+
+std::vector<v1::EngineEvent> Fit(v1::EngineEvent event) {
+  std::vector<v1::EngineEvent> parts;
+  if (event.has_notice()) Shorten(*event.mutable_notice()->mutable_text());
+  if (event.has_failed()) Shorten(*event.mutable_failed()->mutable_error());
+  if (event.has_checkpoint_failed()) Shorten(*event.mutable_checkpoint_failed()->mutable_error());
+  if (event.ByteSizeLong() > kEventBytes) {
+    if (event.has_step()) event.mutable_step()->clear_expert_load();
+    const auto& steps = event.history().steps();
+    for (int first = 0; first < steps.size(); first += kHistoryPage) {
+      parts.emplace_back().mutable_history()->mutable_steps()->Assign(
+          steps.begin() + first, steps.begin() + std::min(first + kHistoryPage, steps.size()));
+    }
+  }
+  if (parts.empty()) parts.push_back(std::move(event));
+  return parts;
+}
 
 }  // namespace
 
@@ -17,30 +46,34 @@ bool Outbox::Hold(const RankKey& rank, int slot) {
 }
 
 void Outbox::Add(const RankKey& rank, v1::EngineEvent event) {
-  absl::MutexLock lock(mutex_);
-  if (event.has_step()) {
-    // Expert loads are most of a step's bytes, and the controller keeps only the newest.
-    for (v1::RankEvent& older : std::views::reverse(events_)) {
-      if (!older.engine().has_step() || KeyOf(older.id()) != rank) continue;
-      v1::StepMetrics& step = *older.mutable_engine()->mutable_step();
-      // Clearing would keep the memory.
-      google::protobuf::RepeatedPtrField<v1::ExpertLoad>().Swap(step.mutable_expert_load());
-      break;
-    }
+  for (v1::EngineEvent& part : Fit(std::move(event))) {
+    v1::RankEvent wrapped;
+    *wrapped.mutable_engine() = std::move(part);
+    absl::MutexLock lock(mutex_);
+    Push(rank, std::move(wrapped));
   }
-  *NewEvent(rank).mutable_engine() = std::move(event);
+}
+
+void Outbox::Add(const RankKey& rank, v1::RankOutput output) {
+  if (output.lines().empty()) return;
+  v1::RankEvent event;
+  *event.mutable_output() = std::move(output);
+  absl::MutexLock lock(mutex_);
+  Push(rank, std::move(event));
 }
 
 void Outbox::Add(const RankKey& rank, v1::RankExit exit) {
+  v1::RankEvent event;
+  *event.mutable_exit() = std::move(exit);
   absl::MutexLock lock(mutex_);
-  *NewEvent(rank).mutable_exit() = std::move(exit);
+  exits_.emplace(Push(rank, std::move(event)), rank);
 }
 
-v1::RankEvent& Outbox::NewEvent(const RankKey& rank) {
-  v1::RankEvent& event = events_.emplace_back();
+int64_t Outbox::Push(const RankKey& rank, v1::RankEvent event) {
   event.set_sequence(++last_sequence_);
   *event.mutable_id() = IdOf(rank);
-  return event;
+  backlog_.Push(std::move(event));
+  return last_sequence_;
 }
 
 void Outbox::Leave() {
@@ -50,9 +83,10 @@ void Outbox::Leave() {
 
 void Outbox::Acknowledge(int64_t sequence) {
   absl::MutexLock lock(mutex_);
-  for (; sent_ > 0 && events_.front().sequence() <= sequence; --sent_) {
-    if (events_.front().has_exit()) held_.erase(KeyOf(events_.front().id()));
-    events_.pop_front();
+  acknowledged_ = std::max(acknowledged_, std::min(sequence, sent_));
+  backlog_.DropThrough(acknowledged_);
+  for (; !exits_.empty() && exits_.begin()->first <= acknowledged_; exits_.erase(exits_.begin())) {
+    held_.erase(exits_.begin()->second);
   }
 }
 
@@ -64,7 +98,7 @@ bool Outbox::HoldsRanks() const {
 void Outbox::OpenStream(v1::Hello& hello) {
   absl::MutexLock lock(mutex_);
   stream_open_ = true;
-  sent_ = 0;
+  sent_ = acknowledged_;
   leaving_sent_ = leaving_;
   hello.set_leaving(leaving_);
   for (const auto& [rank, slot] : held_) {
@@ -75,21 +109,20 @@ void Outbox::OpenStream(v1::Hello& hello) {
 }
 
 bool Outbox::CanAnswerNext() const {
-  return !stream_open_ || leaving_ != leaving_sent_ || sent_ < events_.size();
+  return !stream_open_ || leaving_ != leaving_sent_ || backlog_.HasAfter(sent_);
 }
 
-std::optional<v1::AttachRequest> Outbox::Next() {
-  absl::MutexLock lock(mutex_, absl::Condition(this, &Outbox::CanAnswerNext));
+std::optional<v1::AttachRequest> Outbox::Next(absl::Duration timeout) {
+  absl::MutexLock lock(mutex_);
+  mutex_.AwaitWithTimeout(absl::Condition(this, &Outbox::CanAnswerNext), timeout);
   if (!stream_open_) return std::nullopt;
   v1::AttachRequest message;
   if (leaving_ != leaving_sent_) {
     leaving_sent_ = true;
     message.mutable_leaving();
-    return message;
-  }
-  for (size_t bytes = 0; sent_ < events_.size() && bytes < kBatchBytes; ++sent_) {
-    bytes += events_[sent_].ByteSizeLong();
-    *message.mutable_events()->add_events() = events_[sent_];
+  } else if (backlog_.HasAfter(sent_)) {
+    const auto& events = (*message.mutable_events() = backlog_.After(sent_)).events();
+    sent_ = events.empty() ? last_sequence_ : events.rbegin()->sequence();
   }
   return message;
 }

@@ -2,13 +2,15 @@
 #define BATON_WORKER_AGENT_OUTBOX_H_
 
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
 #include "baton/v1/worker.pb.h"
+#include "worker/agent/backlog.h"
 #include "worker/agent/rank_key.h"
 
 namespace baton::agent {
@@ -17,10 +19,15 @@ namespace baton::agent {
 // the network, so training goes on while the controller is away. Thread-safe.
 class Outbox {
  public:
+  explicit Outbox(Backlog::Options options = {}) : backlog_(std::move(options)) {}
+
   // Lists the rank in every hello until its exit is acknowledged. False if it is listed already.
   bool Hold(const RankKey& rank, int slot);
 
+  // Splits or shortens an event that the controller would refuse for its size.
   void Add(const RankKey& rank, v1::EngineEvent event);
+  // Ignores one without lines.
+  void Add(const RankKey& rank, v1::RankOutput output);
   void Add(const RankKey& rank, v1::RankExit exit);
   // Tells the controller that the worker is shutting down, ahead of any event not yet sent.
   void Leave();
@@ -30,24 +37,28 @@ class Outbox {
 
   // Starts over from the oldest event, and adds the ranks to `hello`.
   void OpenStream(v1::Hello& hello);
-  // Waits for the stream's next message. Empty after CloseStream.
-  std::optional<v1::AttachRequest> Next();
+  // Waits for the stream's next message, which is a blank one if there is none within `timeout`.
+  // Empty after CloseStream.
+  std::optional<v1::AttachRequest> Next(absl::Duration timeout);
   void CloseStream();
 
  private:
-  v1::RankEvent& NewEvent(const RankKey& rank) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns the event's sequence number.
+  int64_t Push(const RankKey& rank, v1::RankEvent event) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool CanAnswerNext() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
 
   mutable absl::Mutex mutex_;
   std::map<RankKey, int> held_ ABSL_GUARDED_BY(mutex_);
-  // With consecutive sequence numbers, up to last_sequence_.
-  std::deque<v1::RankEvent> events_ ABSL_GUARDED_BY(mutex_);
+  // The held ranks that have ended, by their exit's sequence number.
+  std::map<int64_t, RankKey> exits_ ABSL_GUARDED_BY(mutex_);
+  Backlog backlog_ ABSL_GUARDED_BY(mutex_);
   int64_t last_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t acknowledged_ ABSL_GUARDED_BY(mutex_) = 0;
   bool leaving_ ABSL_GUARDED_BY(mutex_) = false;
 
   bool stream_open_ ABSL_GUARDED_BY(mutex_) = false;
-  // How many of events_ this stream has carried.
-  size_t sent_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The last event that this stream has carried.
+  int64_t sent_ ABSL_GUARDED_BY(mutex_) = 0;
   bool leaving_sent_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

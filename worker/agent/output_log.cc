@@ -1,48 +1,64 @@
 #include "worker/agent/output_log.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/log/log.h"
-#include "absl/strings/ascii.h"
-#include "utf8_validity.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "base/terminal_text.h"
 
 namespace baton::agent {
 
-std::string PrintableText(std::string_view bytes) {
-  std::string text(bytes);
-  for (size_t i = 0; i < text.size(); ++i) {
-    i += utf8_range::SpanStructurallyValid(std::string_view(text).substr(i));
-    if (i < text.size()) text[i] = '?';
-  }
-  for (char& c : text) {
-    if (absl::ascii_iscntrl(c) && c != '\n' && c != '\t') c = '?';
-  }
-  return text;
-}
-
 OutputLog::OutputLog(std::string prefix) : prefix_(std::move(prefix)) {}
 
-void OutputLog::Append(std::string_view bytes) {
+v1::RankOutput OutputLog::Append(std::string_view bytes, absl::Duration now) {
+  const double seconds = absl::ToDoubleSeconds(now - std::exchange(refilled_, now));
+  allowance_ = std::min(kBurstBytes, allowance_ + seconds * kBytesPerSecond);
+  v1::RankOutput output;
+  // A gap lasts until there is room for many lines, or every other line would report one.
+  if (allowance_ >= kBytesPerSecond + kLineOverhead) ReportGap(output);
   for (const char c : bytes) {
+    const bool continues_character = (c & 0xc0) == 0x80;
+    if (c == '\n' || line_.size() >= kLineBytes + (continues_character ? 3 : 0)) EndLine(output);
     if (c != '\n') line_ += c;
-    if (c == '\n' || line_.size() == kTailBytes) LogLine();
   }
-  tail_ += bytes;
-  if (tail_.size() <= kTailBytes) return;
-  const size_t cut = tail_.size() - kTailBytes;
-  // Whole lines, unless the last alone is too long.
-  const size_t newline = tail_.find('\n', cut - 1);
-  tail_.erase(0, newline < tail_.size() - 1 ? newline + 1 : cut);
+  return output;
 }
 
-std::string OutputLog::Finish() {
-  LogLine();
-  return PrintableText(tail_);
+v1::RankOutput OutputLog::Finish() {
+  v1::RankOutput output;
+  EndLine(output);
+  ReportGap(output);
+  return output;
 }
 
-void OutputLog::LogLine() {
-  if (!line_.empty()) LOG(INFO) << prefix_ << PrintableText(line_);
+std::string OutputLog::Tail() const {
+  if (recent_.size() <= kTailBytes) return recent_;
+  return recent_.substr(recent_.find('\n', recent_.size() - kTailBytes - 1) + 1);
+}
+
+void OutputLog::EndLine(v1::RankOutput& output) {
+  std::string text = TerminalText(absl::StripSuffix(line_, "\r"));
   line_.clear();
+  if (text.empty()) return;
+  LOG(INFO) << prefix_ << text;
+  absl::StrAppend(&recent_, text, "\n");
+  if (recent_.size() > 2 * kTailBytes) recent_ = Tail();
+
+  const double cost = text.size() + kLineOverhead;
+  if (dropped_lines_ > 0 || cost > allowance_) {
+    ++dropped_lines_;
+    return;
+  }
+  allowance_ -= cost;
+  output.add_lines(std::move(text));
+}
+
+void OutputLog::ReportGap(v1::RankOutput& output) {
+  if (dropped_lines_ == 0) return;
+  output.add_lines(absl::StrCat("[lines that came too fast, and are only in the worker's log: ",
+                                std::exchange(dropped_lines_, 0), "]"));
 }
 
 }  // namespace baton::agent

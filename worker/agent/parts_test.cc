@@ -1,20 +1,31 @@
 // The parts of a worker that need no controller.
 
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <atomic>
 #include <cstdlib>
+#include <filesystem>
 #include <string>
 #include <tuple>
+#include <vector>
 
 #include "base/testing.h"
+#include "worker/agent/awake_clock.h"
 #include "worker/agent/child_process.h"
-#include "worker/agent/cores.h"
 #include "worker/agent/devices.h"
-#include "worker/agent/outbox.h"
+#include "worker/agent/engine_file.h"
+#include "worker/agent/machine.h"
 #include "worker/agent/output_log.h"
+#include "worker/agent/vital_signs.h"
 
 namespace baton::agent {
 namespace {
 
+using ::testing::ElementsAre;
+using ::testing::EndsWith;
 using testing::FailsWith;
+using ::testing::IsEmpty;
 using testing::ParseProto;
 
 auto Fields(const absl::StatusOr<SlotPlan>& plan) {
@@ -65,41 +76,113 @@ TEST(Spawn, NamesAProgramThatCannotRun) {
   EXPECT_THAT(FindEngine(folder.path()), FailsWith("not a file"));
 }
 
-TEST(OutputLog, KeepsWholeLastLinesAsPrintableText) {
-  OutputLog log("");
-  log.Append(std::string(OutputLog::kTailBytes, 'x'));
-  log.Append("\ncaf\xc3");
-  log.Append("\xa9 \x1b[0m \xc3\n");
-  EXPECT_EQ(log.Finish(), "café ?[0m ?\n");
+TEST(OutOfMemoryKills, AreTheCgroupsOrElseTheMachines) {
+  const testing::ScratchDirectory root;
+  EXPECT_EQ(OutOfMemoryKills(root.path()), 0);
+  root.Write("proc/vmstat", "pgfault 100\noom_kill 9\n");
+  root.Write("proc/self/cgroup", "4:memory:/old\n0::/pods/mine\n");
+  EXPECT_EQ(OutOfMemoryKills(root.path()), 9);
+  root.Write("sys/fs/cgroup/pods/memory.events", "oom 7\noom_kill 3\n");
+  root.Write("sys/fs/cgroup/pods/mine/memory.events", "oom 5\noom_kill 2\n");
+  EXPECT_EQ(OutOfMemoryKills(root.path()), 2);
+  root.Write("sys/fs/cgroup/memory/old/memory.oom_control", "oom_kill_disable 0\noom_kill 1\n");
+  EXPECT_EQ(OutOfMemoryKills(root.path()), 1);
 }
 
-TEST(Outbox, RepeatsWhatWasNotAcknowledgedAndKeepsOnlyTheNewestExpertLoad) {
-  const RankKey rank = {"job", 1, 0};
-  const auto step = ParseProto<v1::EngineEvent>("step { expert_load { tokens: 1 } }");
-  Outbox outbox;
-  EXPECT_TRUE(outbox.Hold(rank, 5));
-  EXPECT_FALSE(outbox.Hold(rank, 5));
-  for (int i = 0; i < 3; ++i) outbox.Add(rank, step);
-  outbox.Add(rank, v1::RankExit());
-  v1::Hello hello;
-  outbox.OpenStream(hello);
-  EXPECT_EQ(outbox.Next()->events().events_size(), 4);
-  outbox.Acknowledge(1);
-  outbox.CloseStream();
-  EXPECT_FALSE(outbox.Next().has_value());
+TEST(AwakeClock, LeavesOutAFreeze) {
+  std::atomic<int> milliseconds = 5000;
+  AwakeClock clock([&] { return absl::Milliseconds(milliseconds.load()); });
+  milliseconds += 300;
+  EXPECT_EQ(clock.Now(), absl::Milliseconds(300));
+  milliseconds += 60'000;
+  EXPECT_EQ(clock.Now(), absl::Milliseconds(300) + AwakeClock::kLongestGap);
+}
 
-  hello.Clear();
-  outbox.OpenStream(hello);
-  EXPECT_EQ(hello.ranks(0).slot(), 5);
-  outbox.Leave();
-  EXPECT_TRUE(outbox.Next()->has_leaving());
-  const v1::RankEvents again = outbox.Next()->events();
-  ASSERT_EQ(again.events_size(), 3);
-  EXPECT_EQ(again.events(0).sequence(), 2);
-  EXPECT_EQ(again.events(0).engine().step().expert_load_size(), 0);
-  EXPECT_EQ(again.events(1).engine().step().expert_load_size(), 1);
-  outbox.Acknowledge(4);
-  EXPECT_FALSE(outbox.HoldsRanks());
+TEST(VitalSigns, AgeSilenceProgressAndSavesSeparately) {
+  VitalSigns signs(absl::Seconds(10), [] { return 0; });
+  const auto ages_at = [&](int seconds) {
+    const v1::RankHeartbeat report = signs.Report(absl::Seconds(seconds));
+    return std::vector{report.silent_seconds(), report.stalled_seconds(),
+                       report.save_stalled_seconds()};
+  };
+  const auto record = [&](int seconds, std::string_view heartbeat) {
+    signs.Record(ParseProto<v1::Heartbeat>(heartbeat), absl::Seconds(seconds));
+  };
+  EXPECT_FALSE(signs.Report(absl::Seconds(12)).has_heartbeat());
+  EXPECT_THAT(ages_at(12), ElementsAre(2, 2, 2));
+  record(13, "progress: 1");
+  record(14, "progress: 1 saving_step: 0");
+  record(15, "progress: 1 saving_step: 0 waiting: true");
+  EXPECT_THAT(ages_at(20), ElementsAre(5, 7, 6));
+  record(21, "progress: 1 saving_step: 0 phase: PHASE_EVALUATION");
+  EXPECT_THAT(ages_at(22), ElementsAre(1, 1, 8));
+  record(23, "progress: 1 saving_step: 0 phase: PHASE_EVALUATION save_progress: 1");
+  EXPECT_THAT(ages_at(23), ElementsAre(0, 2, 0));
+}
+
+TEST(VitalSigns, BlameMemoryOnlyForAKillThatTheRankDidNotOutlive) {
+  int kills = 4;
+  VitalSigns signs(absl::ZeroDuration(), [&] { return kills; });
+  EXPECT_FALSE(signs.MemoryRanOut());
+  ++kills;
+  // This one may have been waiting in the socket.
+  signs.Record({}, absl::Seconds(1));
+  EXPECT_TRUE(signs.MemoryRanOut());
+  signs.Record({}, absl::Seconds(2));
+  EXPECT_FALSE(signs.MemoryRanOut());
+}
+
+// What the engine's script exits with.
+absl::StatusOr<int> ExitStatusOf(const EngineFile& engine) {
+  ASSIGN_OR_RETURN(const pid_t child, engine.Run({{}, {}, {1, 2}}));
+  AwaitEnd(child);
+  return WEXITSTATUS(Reap(child));
+}
+
+TEST(EngineFile, RunsTheAnnouncedBuildWhateverIsInstalledMeanwhile) {
+  const testing::ScratchDirectory folder;
+  const auto install = [&](std::string_view name, int status) {
+    std::string path = folder.Write(name, absl::StrCat("#!/bin/sh\nexit ", status, "\n"));
+    chmod(path.c_str(), 0700);
+    return path;
+  };
+  ASSERT_OK_AND_ASSIGN(const EngineFile engine, EngineFile::Open(install("engine", 1)));
+  ASSERT_OK_AND_ASSIGN(const EngineFile copy, EngineFile::Open(install("copy", 1)));
+  ASSERT_OK_AND_ASSIGN(const EngineFile newer, EngineFile::Open(install("newer", 2)));
+  EXPECT_EQ(engine.build(), copy.build());
+  EXPECT_NE(engine.build(), newer.build());
+
+  std::filesystem::rename(folder.Path("newer"), folder.Path("engine"));
+  EXPECT_EQ(ExitStatusOf(engine).value(), 1);
+  install("copy", 33);
+  EXPECT_THAT(ExitStatusOf(copy), FailsWith("was overwritten"));
+}
+
+TEST(OutputLog, KeepsWholeLastLinesAsPrintableText) {
+  OutputLog log("");
+  log.Append(std::string(OutputLog::kLineBytes, '\1'), {});
+  log.Append(std::string(300, 'x') + "\ncaf\xc3", {});
+  EXPECT_THAT(log.Append("\xa9 \x1b[0m \xc3\r\nend", {}).lines(),
+              ElementsAre(R"(café \x1b[0m \xc3)"));
+  EXPECT_THAT(log.Finish().lines(), ElementsAre("end"));
+  EXPECT_EQ(log.Tail(), std::string(300, 'x') + "\ncafé \\x1b[0m \\xc3\nend\n");
+}
+
+TEST(OutputLog, SplitsALongLineBetweenCharacters) {
+  const std::string start(OutputLog::kLineBytes - 1, 'x');
+  EXPECT_THAT(OutputLog("").Append(start + "éy\n", {}).lines(), ElementsAre(start + "é", "y"));
+}
+
+TEST(OutputLog, BoundsItsRateAndSaysHowMuchItDropped) {
+  const std::string line = std::string(1024 - OutputLog::kLineOverhead, 'x') + "\n";
+  OutputLog log("");
+  int passed = 0;
+  for (int i = 0; i < 200; ++i) passed += log.Append(line, {}).lines_size();
+  EXPECT_EQ(passed, OutputLog::kBurstBytes / 1024);
+  EXPECT_THAT(log.Append("short\n", absl::Milliseconds(100)).lines(), IsEmpty());
+  EXPECT_THAT(log.Append("calm\n", absl::Seconds(2)).lines(),
+              ElementsAre(EndsWith(absl::StrCat(": ", 201 - passed, "]")), "calm"));
+  EXPECT_THAT(log.Tail(), EndsWith("short\ncalm\n"));
 }
 
 }  // namespace

@@ -4,7 +4,8 @@
 #include <sys/types.h>
 
 #include <deque>
-#include <set>
+#include <map>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -15,25 +16,38 @@
 #include "absl/time/time.h"
 #include "base/message_channel.h"
 #include "baton/v1/worker.pb.h"
-#include "worker/agent/child_process.h"
+#include "worker/agent/awake_clock.h"
+#include "worker/agent/engine_file.h"
 #include "worker/agent/outbox.h"
+#include "worker/agent/output_log.h"
 #include "worker/agent/rank_key.h"
+#include "worker/agent/vital_signs.h"
 
 namespace baton::agent {
 
-// One baton-engine child. Its events go to the outbox, and the last is always its exit. No call
-// waits for the child, which may be frozen, except where it says so. Thread-safe.
+// One baton-engine child. Its events and output go to the outbox, and the last is always its exit.
+// No call waits for the child, which may be frozen, except where it says so. Thread-safe.
 class RankProcess {
  public:
-  // `engine` needs no descriptors. `outbox` must outlive this object.
-  RankProcess(Command engine, const v1::RankAssignment& assignment, Outbox& outbox);
+  // What a worker's ranks share. It must outlive them.
+  struct Context {
+    EngineFile engine;
+    std::map<std::string, std::string> environment;
+    Outbox& outbox;
+    AwakeClock clock;
+  };
+
+  RankProcess(Context& context, const v1::RankAssignment& assignment);
 
   // Kills the child and waits for it.
   ~RankProcess();
 
-  // Passes on the first command of each kind, since the controller may repeat them.
+  // Passes on each command once, since the controller may repeat them.
   void Send(const v1::EngineCommand& command);
   void Kill();
+
+  // Empty once the child is gone.
+  std::optional<v1::RankHeartbeat> Heartbeat() const;
 
   // True before the exit reaches the outbox, so the slot is free when the controller hears of it.
   bool gone() const;
@@ -41,8 +55,10 @@ class RankProcess {
   bool AwaitExit(absl::Time deadline) const;
 
  private:
-  void Run(Command engine);
-  absl::StatusOr<v1::RankExit> Supervise(Command engine);
+  void Run();
+  absl::StatusOr<v1::RankExit> Supervise();
+  v1::RankExit DescribeExit(int wait_status) const;
+  void CopyOutput(int output, int ended, OutputLog& log);
   void WriteCommands(MessageChannel& channel);
   void ReadEvents(MessageChannel& channel);
   bool HasCommandOrIsGone() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
@@ -52,11 +68,13 @@ class RankProcess {
   const RankKey key_;
   // For the log.
   const std::string label_;
-  Outbox& outbox_;
+  Context& context_;
 
   mutable absl::Mutex mutex_;
   std::deque<v1::EngineCommand> commands_ ABSL_GUARDED_BY(mutex_);
-  std::set<v1::EngineCommand::CommandCase> kinds_sent_ ABSL_GUARDED_BY(mutex_);
+  // The newest request of each kind that was passed on. Only saves have more than one.
+  std::map<v1::EngineCommand::CommandCase, int64_t> passed_on_ ABSL_GUARDED_BY(mutex_);
+  VitalSigns signs_ ABSL_GUARDED_BY(mutex_);
   // 0 until the child is started.
   pid_t pid_ ABSL_GUARDED_BY(mutex_) = 0;
   bool kill_requested_ ABSL_GUARDED_BY(mutex_) = false;

@@ -9,25 +9,24 @@
 namespace baton::agent {
 namespace {
 
-Command EngineCommandLine(const std::string& engine, const SlotPlan& plan) {
-  Command command;
-  command.arguments = {engine};
+std::map<std::string, std::string> EngineEnvironment(const SlotPlan& plan) {
+  std::map<std::string, std::string> environment;
   // The libraries size their thread pools before the engine has read its assignment.
-  command.environment["OMP_NUM_THREADS"] = absl::StrCat(plan.threads);
-  command.environment["MKL_NUM_THREADS"] = absl::StrCat(plan.threads);
+  environment["OMP_NUM_THREADS"] = absl::StrCat(plan.threads);
+  environment["MKL_NUM_THREADS"] = absl::StrCat(plan.threads);
   if (plan.oversubscribed) {
     for (const auto& [name, value] :
          {std::pair("OMP_WAIT_POLICY", "passive"), std::pair("KMP_BLOCKTIME", "0")}) {
-      if (std::getenv(name) == nullptr) command.environment[name] = value;
+      if (std::getenv(name) == nullptr) environment[name] = value;
     }
   }
-  return command;
+  return environment;
 }
 
 }  // namespace
 
-Ranks::Ranks(const std::string& engine, const SlotPlan& plan, Outbox& outbox)
-    : engine_(EngineCommandLine(engine, plan)), plan_(plan), outbox_(outbox) {}
+Ranks::Ranks(EngineFile engine, const SlotPlan& plan, Outbox& outbox)
+    : plan_(plan), context_{std::move(engine), EngineEnvironment(plan), outbox, AwakeClock()} {}
 
 void Ranks::Obey(const v1::AttachResponse& command, const std::string& host) {
   if (command.has_start()) {
@@ -37,6 +36,15 @@ void Ranks::Obey(const v1::AttachResponse& command, const std::string& host) {
   } else if (command.has_kill()) {
     if (const auto rank = Find(command.kill().id())) rank->Kill();
   }
+}
+
+v1::WorkerHeartbeat Ranks::Heartbeat() {
+  v1::WorkerHeartbeat heartbeat;
+  absl::MutexLock lock(mutex_);
+  for (const auto& [slot, occupant] : slots_) {
+    if (auto rank = occupant.process->Heartbeat()) *heartbeat.add_ranks() = *std::move(rank);
+  }
+  return heartbeat;
 }
 
 void Ranks::StopAll() {
@@ -57,7 +65,7 @@ void Ranks::Start(const v1::StartRank& start, const std::string& host) {
   v1::RankAssignment assignment = start.assignment();
   const RankKey rank = {assignment.job_id(), assignment.attempt(), assignment.rank()};
   const int slot = start.slot();
-  if (!outbox_.Hold(rank, slot)) return;
+  if (!context_.outbox.Hold(rank, slot)) return;
 
   absl::MutexLock lock(mutex_);
   const auto previous = slots_.find(slot);
@@ -67,12 +75,12 @@ void Ranks::Start(const v1::StartRank& start, const std::string& host) {
     refusal.set_killed(closed_);
     refusal.set_description(closed_ ? "did not start: the worker is shutting down"
                                     : absl::StrCat("did not start: slot ", slot, " is not free"));
-    return outbox_.Add(rank, std::move(refusal));
+    return context_.outbox.Add(rank, std::move(refusal));
   }
   assignment.set_host(host);
   assignment.set_device_index(plan_.device == v1::DEVICE_CUDA ? slot : 0);
   assignment.set_threads(plan_.threads);
-  slots_[slot] = {rank, std::make_shared<RankProcess>(engine_, assignment, outbox_)};
+  slots_[slot] = {rank, std::make_shared<RankProcess>(context_, assignment)};
 }
 
 std::shared_ptr<RankProcess> Ranks::Find(const v1::RankId& id) {

@@ -20,10 +20,12 @@ namespace baton::agent {
 class Ranks {
  public:
   // `outbox` must outlive this object.
-  Ranks(const std::string& engine, const SlotPlan& plan, Outbox& outbox);
+  Ranks(EngineFile engine, const SlotPlan& plan, Outbox& outbox);
 
   // Starts, instructs or kills a rank. A new rank listens on `host`.
   void Obey(const v1::AttachResponse& command, const std::string& host);
+
+  v1::WorkerHeartbeat Heartbeat();
 
   // After either of these, no rank starts.
   void StopAll();
@@ -44,9 +46,8 @@ class Ranks {
   // Refuses new ranks, and returns the present ones.
   std::vector<std::shared_ptr<RankProcess>> Close();
 
-  const Command engine_;
   const SlotPlan plan_;
-  Outbox& outbox_;
+  RankProcess::Context context_;
 
   absl::Mutex mutex_;
   // The latest rank of each slot that was ever used.
