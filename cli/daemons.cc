@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include "absl/log/globals.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
@@ -7,6 +9,17 @@
 #include "spec/names.h"
 
 namespace baton::cli {
+namespace {
+
+// Each worker and client takes a descriptor, and the usual soft limit is 1,024.
+void AllowManyConnections() {
+  rlimit files = {};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+}  // namespace
 
 Exit ServeController(const controller::Server::Options& options, bool json) {
   if (options.state_dir.empty()) {
@@ -14,6 +27,7 @@ Exit ServeController(const controller::Server::Options& options, bool json) {
   }
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   CatchSignals();
+  AllowManyConnections();
   const auto server = controller::Server::Start(options);
   if (!server.ok()) return Fail(server.status());
 

@@ -87,6 +87,17 @@ cc_library(
     ],
 )
 
+cc_test(
+    name = "access_test",
+    size = "small",
+    srcs = ["access_test.cc"],
+    deps = [
+        ":access",
+        "//base:testing",
+        "//base:token",
+    ],
+)
+
 genrule(
     name = "health_sources",
     srcs = ["health.proto"],
@@ -155,7 +166,10 @@ cc_library(
 cc_test(
     name = "controller_test",
     size = "small",
-    srcs = glob(["*_test.cc"]) + ["supervisor_fixture.h"],
+    srcs = glob(
+        ["*_test.cc"],
+        exclude = ["access_test.cc"],
+    ) + ["supervisor_fixture.h"],
     deps = [
         ":supervisor",
         ":testing",
