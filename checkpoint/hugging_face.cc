@@ -51,7 +51,15 @@ absl::StatusOr<TensorsByName> ListTensors(const std::string& folder, FileSystem&
     shards.insert(kSingleFile);
   } else if (files.Exists(JoinPath(folder, kIndexFile))) {
     ASSIGN_OR_RETURN(const auto index, ReadSafetensorsIndex(JoinPath(folder, kIndexFile), files));
-    for (const auto& [tensor, shard] : index) shards.insert(shard);
+    for (const auto& [tensor, shard] : index) {
+      // It would get past a controller's --allow-path.
+      if (shard.find('/') != std::string::npos) {
+        return absl::InvalidArgumentError(absl::StrCat(JoinPath(folder, kIndexFile), " puts ",
+                                                       tensor, " in ", shard,
+                                                       ", but shards must lie beside their index"));
+      }
+      shards.insert(shard);
+    }
   } else {
     return NoWeightsError(folder, files);
   }

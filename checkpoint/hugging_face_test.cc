@@ -152,6 +152,8 @@ TEST_F(HuggingFaceTest, FollowsTheShardIndex) {
   EXPECT_THAT(Open(), FailsWith("model-400.safetensors: No such file"));
   scratch_.Write("model.safetensors.index.json", R"({"weight_map": )");
   EXPECT_THAT(Open(), FailsWith("model.safetensors.index.json is damaged"));
+  scratch_.Write("model.safetensors.index.json", R"({"weight_map": {"a": "../b.safetensors"}})");
+  EXPECT_THAT(Open(), FailsWith("shards must lie beside their index"));
 }
 
 TEST_F(HuggingFaceTest, ListsEveryMismatch) {
