@@ -110,7 +110,10 @@ cc_binary(
         "validate.cc",
         "verify.cc",
     ],
-    visibility = ["//:__pkg__"],
+    visibility = [
+        "//:__pkg__",
+        "//benchmarks/scale:__pkg__",
+    ],
     deps = [
         ":checked_job",
         ":client",

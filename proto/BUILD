@@ -4,6 +4,7 @@ package(default_visibility = ["//visibility:public"])
 
 # The engine talks to its worker over a pipe, so only these packages know gRPC.
 GRPC_USERS = [
+    "//benchmarks/scale:__pkg__",
     "//cli:__subpackages__",
     "//controller:__subpackages__",
     "//worker/agent:__subpackages__",

@@ -31,8 +31,22 @@ cc_library(
 cc_library(
     name = "rank_key",
     hdrs = ["rank_key.h"],
-    visibility = ["//controller:__pkg__"],
+    visibility = [
+        "//benchmarks/scale:__pkg__",
+        "//controller:__pkg__",
+    ],
     deps = ["//proto:worker"],
+)
+
+cc_library(
+    name = "child_process",
+    srcs = ["child_process.cc"],
+    hdrs = ["child_process.h"],
+    visibility = ["//benchmarks/scale:__pkg__"],
+    deps = [
+        ":credentials",
+        "//base:status_macros",
+    ],
 )
 
 # Running ranks, without gRPC.
@@ -41,7 +55,6 @@ cc_library(
     srcs = [
         "awake_clock.cc",
         "backlog.cc",
-        "child_process.cc",
         "devices.cc",
         "engine_file.cc",
         "machine.cc",
@@ -54,7 +67,6 @@ cc_library(
     hdrs = [
         "awake_clock.h",
         "backlog.h",
-        "child_process.h",
         "devices.h",
         "engine_file.h",
         "machine.h",
@@ -65,7 +77,7 @@ cc_library(
         "vital_signs.h",
     ],
     deps = [
-        ":credentials",
+        ":child_process",
         ":message_limits",
         ":rank_key",
         "//base:message_channel",
