@@ -4,20 +4,24 @@ package(default_visibility = ["//cli:__subpackages__"])
 cc_library(
     name = "reports",
     srcs = [
+        "job_json.cc",
         "job_report.cc",
         "json.cc",
         "output.cc",
         "progress.cc",
     ],
     hdrs = [
+        "job_json.h",
         "job_report.h",
         "json.h",
         "output.h",
         "progress.h",
     ],
     deps = [
+        "//base:terminal_text",
         "//metrics:step_json",
         "//proto:client",
+        "//schedules:mesh",
         "//spec:fields",
         "//spec:names",
     ],
@@ -29,6 +33,7 @@ cc_library(
     hdrs = ["checked_job.h"],
     deps = [
         ":reports",
+        "//checkpoint:claim",
         "//preflight:files",
         "//schedules:mesh",
         "//spec:job_file",
@@ -85,19 +90,41 @@ cc_library(
     deps = [
         ":reports",
         "//base:status_macros",
+        "//base:token",
         "//proto:client_grpc",
         "//worker/agent:credentials",
         "//worker/agent:dial",
     ],
 )
 
+cc_library(
+    name = "command_table",
+    srcs = ["command_table.cc"],
+    hdrs = ["command_table.h"],
+    deps = [
+        ":reports",
+        "//base:version",
+        "//spec:names",
+        "@libs//:cli11",
+    ],
+)
+
+cc_library(
+    name = "daemon_arguments",
+    srcs = ["daemon_arguments.cc"],
+    hdrs = ["daemon_arguments.h"],
+    deps = [
+        "//controller:server",
+        "//worker/agent",
+        "//worker/agent:credentials",
+        "@libs//:cli11",
+    ],
+)
+
 cc_binary(
     name = "baton",
     srcs = [
-        "client_commands.cc",
         "commands.h",
-        "daemon_arguments.cc",
-        "daemon_arguments.h",
         "daemons.cc",
         "local_cluster.cc",
         "local_cluster.h",
@@ -117,13 +144,15 @@ cc_binary(
     deps = [
         ":checked_job",
         ":client",
+        ":command_table",
+        ":daemon_arguments",
         ":local_machine",
         ":reports",
         ":verification",
         "//base:status_macros",
         "//base:token",
-        "//base:version",
         "//checkpoint:reader",
+        "//cli/clients",
         "//cli/plan",
         "//cli/schedule",
         "//controller:server",

@@ -1,9 +1,11 @@
 #include "cli/checked_job.h"
 
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "checkpoint/claim.h"
 #include "cli/output.h"
 #include "schedules/mesh.h"
 #include "spec/job_file.h"
@@ -11,15 +13,32 @@
 #include "spec/resolve.h"
 
 namespace baton::cli {
+namespace {
 
-CheckedJob CheckJobFile(const std::string& path, bool skip_file_checks) {
-  CheckedJob job = {.problems = spec::Problems(path), .spec = {}, .findings = std::nullopt};
-  job.spec = spec::ReadJobFile(job.problems);
-  if (skip_file_checks) {
+bool IsInUse(const std::string& directory) {
+  const auto owner = checkpoint::FindOwner(directory);
+  return owner.ok() && owner->has_value();
+}
+
+}  // namespace
+
+CheckedJob CheckJobFile(const std::string& path, FileChecks checks) {
+  spec::Problems problems(path);
+  v1::JobSpec settings = spec::ReadJobFile(problems);
+  return CheckJob(std::move(settings), std::move(problems), checks);
+}
+
+CheckedJob CheckJob(v1::JobSpec settings, spec::Problems problems, FileChecks checks) {
+  CheckedJob job = {std::move(problems), std::move(settings), std::nullopt};
+  if (checks == FileChecks::kNone) {
     if (job.spec.model().has_init_from()) job.problems.Doubt("model.init_from");
     spec::Resolve(job.spec, job.problems);
   } else {
     job.spec = spec::Resolve(job.spec, job.problems);
+    if (checks == FileChecks::kData ||
+        (checks == FileChecks::kAllUnlessInUse && IsInUse(job.spec.checkpoint().directory()))) {
+      job.problems.Doubt("checkpoint.directory");
+    }
     job.findings = preflight::CheckFiles(job.spec, job.problems);
   }
   PrintProblems(job);

@@ -22,8 +22,18 @@ struct CheckedJob {
   bool valid() const { return problems.error_count() == 0; }
 };
 
-// Prints each problem on standard error.
-CheckedJob CheckJobFile(const std::string& path, bool skip_file_checks);
+enum class FileChecks {
+  kNone,
+  // Leaves out the checkpoint directory, and the weights to start from.
+  kData,
+  // As kData while a live job owns the checkpoint directory.
+  kAllUnlessInUse,
+  kAll,
+};
+
+// These print each problem on standard error. `problems` are those found while reading `settings`.
+CheckedJob CheckJobFile(const std::string& path, FileChecks checks);
+CheckedJob CheckJob(v1::JobSpec settings, spec::Problems problems, FileChecks checks);
 void PrintProblems(const CheckedJob& job);
 
 // What `validate --json` prints.

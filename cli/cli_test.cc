@@ -48,6 +48,40 @@ TEST(JobReportTest, SaysWhatAnEndedJobKept) {
   EXPECT_FALSE(IsSaved(job));
 }
 
+TEST(OutputTest, ForeignTextCannotAddRowsOrEntries) {
+  EXPECT_EQ(FormatTable({{"a\nb\x1b[2J", "c"}, {"d", "e"}}), "a\\nb\\x1b[2J  c\nd            e");
+  EXPECT_EQ(HangingIndent("note  ", "a\nstate  ok"), "note  a\n      state  ok");
+}
+
+TEST(JobReportTest, AFailureShowsTheRankThatDiffers) {
+  auto error = ParseProto<v1::JobError>(R"pb(
+    message: "made no progress"
+    rank: 2
+    worker: "w"
+    node: "n"
+    device: "cuda:2"
+    kind: FAILURE_KIND_HANG
+    attempt: 3
+    step: 12
+    log_tail: "one\ntwo\n"
+  )pb");
+  const auto waiting = ParseProto<v1::Heartbeat>(
+      "phase: PHASE_STEP step: 12 waiting: true collectives: 9 last_collective: 'all-to-all'");
+  for (int rank = 0; rank < 5; ++rank) *error.add_ranks() = waiting;
+  *error.mutable_ranks(2) = ParseProto<v1::Heartbeat>("phase: PHASE_SAVE step: 11 operation: 'x'");
+  error.mutable_ranks(4)->Clear();
+  EXPECT_EQ(DescribeError(error),
+            "rank 2 on w: made no progress\n"
+            "(hang, attempt 3, step 12, node n, cuda:2)\n"
+            "Last heard:\n"
+            "  ranks 0-1, 3: step 12, waiting for other ranks; collective 9: all-to-all\n"
+            "  rank 2: save at step 11, x\n"
+            "  rank 4: never heard from\n"
+            "Its last output:\n"
+            "  one\n"
+            "  two");
+}
+
 TEST(LocalMachineTest, TakesGpusOnlyIfEachRankHasOne) {
   const auto two = ParseProto<v1::DeviceReport>(R"pb(gpus: "H100" gpus: "H100")pb");
   const auto none = ParseProto<v1::DeviceReport>(R"pb(no_gpu_reason: "no driver")pb");

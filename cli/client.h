@@ -1,6 +1,7 @@
 #ifndef BATON_CLI_CLIENT_H_
 #define BATON_CLI_CLIENT_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,27 +14,51 @@
 
 namespace baton::cli {
 
-// A connection to a controller. `job` is a name or an id. Thread-safe.
+// A connection to a controller; client.proto describes the calls. `job` is a name or an id.
+// Thread-safe.
 class Client {
  public:
+  template <typename Entry>
+  using Page = google::protobuf::RepeatedPtrField<Entry>;
+
   // Fails within seconds if nothing answers at `address`.
   static absl::StatusOr<std::unique_ptr<Client>> Connect(const std::string& address,
                                                          const agent::Credentials& credentials);
 
   virtual ~Client() = default;
 
-  virtual absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec) = 0;
+  // Asks again if the answer is lost, which creates no second job. An empty `request_id` is made
+  // up.
+  virtual absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec,
+                                         const std::string& request_id) = 0;
+  virtual absl::StatusOr<v1::Job> Cancel(const std::string& job, bool force) = 0;
+  virtual absl::StatusOr<v1::Job> Pause(const std::string& job) = 0;
+  virtual absl::StatusOr<v1::Job> Resume(const v1::ResumeJobRequest& request) = 0;
+  virtual absl::StatusOr<v1::RollbackJobResponse> Rollback(
+      const v1::RollbackJobRequest& request) = 0;
+  virtual absl::StatusOr<v1::SaveCheckpointResponse> SaveCheckpoint(const std::string& job) = 0;
+  virtual absl::StatusOr<v1::Job> Delete(const std::string& job) = 0;
+  virtual absl::StatusOr<v1::WorkerStatus> Cordon(const v1::CordonWorkerRequest& request) = 0;
+  virtual absl::StatusOr<v1::WorkerStatus> Uncordon(const v1::UncordonWorkerRequest& request) = 0;
+
+  // From now on, the five calls below wait for a controller that has gone away.
+  virtual void OutlastRestarts() = 0;
+
   virtual absl::StatusOr<v1::Job> Get(const std::string& job) = 0;
   // Newest first; a `limit` of 0 means all.
-  virtual absl::StatusOr<std::vector<v1::Job>> List(int limit) = 0;
-  virtual absl::StatusOr<v1::Job> Cancel(const std::string& job, bool force) = 0;
+  virtual absl::StatusOr<std::vector<v1::Job>> List(int64_t limit) = 0;
+  // An empty `name` means all.
+  virtual absl::StatusOr<std::vector<v1::WorkerStatus>> Workers(const std::string& name) = 0;
+  virtual absl::StatusOr<Page<v1::JobEvent>> Events(const v1::ListEventsRequest& request) = 0;
+  virtual absl::StatusOr<Page<v1::LogLine>> Logs(const v1::ListLogsRequest& request) = 0;
 
-  // These two outlast a restart of the controller. They take an id, as a name may pass to a new
-  // job.
+  // These two always outlast a restart of the controller. They take an id, as a name may pass to a
+  // new job.
 
-  // Returns the job once it has ended, or DeadlineExceeded.
-  virtual absl::StatusOr<v1::Job> Watch(const std::string& id, absl::Time deadline,
-                                        absl::FunctionRef<void(const v1::Job&)> on_change) = 0;
+  // Shows `done` each change, and returns the job once that holds or the job has ended; or else
+  // DeadlineExceeded.
+  virtual absl::StatusOr<v1::Job> WatchUntil(const std::string& id, absl::Time deadline,
+                                             absl::FunctionRef<bool(const v1::Job&)> done) = 0;
   // Gives each step once, in order and in batches.
   virtual absl::Status StreamMetrics(
       v1::StreamMetricsRequest request,

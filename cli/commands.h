@@ -1,8 +1,6 @@
 #ifndef BATON_CLI_COMMANDS_H_
 #define BATON_CLI_COMMANDS_H_
 
-#include <cstdint>
-#include <optional>
 #include <string>
 
 #include "cli/output.h"
@@ -11,7 +9,7 @@
 
 namespace baton::cli {
 
-// One function a subcommand. Each prints its own results and errors.
+// The commands that need no cluster, and the daemons. Each prints its own results and errors.
 
 struct RunOptions {
   std::string job_file;
@@ -33,24 +31,16 @@ struct VerifyOptions {
 };
 Exit Verify(const VerifyOptions& options);
 
-Exit Validate(const std::string& job_file, bool skip_file_checks, bool json);
+struct ValidateOptions {
+  std::string job_file;
+  bool skip_file_checks = false;
+  bool json = false;
+};
+Exit Validate(const ValidateOptions& options);
 
 // These return once a signal has stopped them.
 Exit ServeController(const controller::Server::Options& options, bool json);
 Exit ServeWorker(const agent::Agent::Options& options, bool json);
-
-struct ClientOptions {
-  std::string controller;
-  agent::Credentials credentials;
-  bool json = false;
-};
-Exit Submit(const ClientOptions& options, const std::string& job_file, bool skip_file_checks);
-Exit List(const ClientOptions& options, int limit);
-Exit Status(const ClientOptions& options, const std::string& job);
-Exit Wait(const ClientOptions& options, const std::string& job,
-          std::optional<double> timeout_seconds);
-Exit Cancel(const ClientOptions& options, const std::string& job, bool force, bool no_wait);
-Exit Metrics(const ClientOptions& options, const std::string& job, int64_t from_step, bool follow);
 
 }  // namespace baton::cli
 

@@ -5,12 +5,9 @@
 #include <vector>
 
 #include "baton/v1/client.pb.h"
-#include "cli/json.h"
 
+// Jobs as text for people.
 namespace baton::cli {
-
-// What `status --json` prints. Scripts depend on it: add keys, but never change or remove one.
-Json JobToJson(const v1::Job& job);
 
 // What `status` and `list` print.
 std::string JobDetails(const v1::Job& job);
@@ -18,11 +15,27 @@ std::string JobTable(const std::vector<v1::Job>& jobs);
 
 // Whether a checkpoint holds all the steps that the job has finished.
 bool IsSaved(const v1::Job& job);
-// One line on how an ended job ended.
+// One line on where a paused or ended job stands.
 std::string Outcome(const v1::Job& job);
-// Who failed and why, perhaps on several lines.
-std::string DescribeError(const v1::JobError& error);
 std::string DescribeRuntime(const v1::Job& job);
+// The layout in use, such as "data 2, tensor 1, pipeline 1, expert 2 (shrunk from data 4)".
+std::string DescribeLayoutInUse(const v1::Job& job);
+
+// Who failed and why.
+std::string SummarizeError(const v1::JobError& error);
+// The same and, on further lines, where and when, what each rank was doing, and the last output.
+std::string DescribeError(const v1::JobError& error);
+// Such as "step 12, forward of microbatch 3".
+std::string DescribeActivity(const v1::Heartbeat& heartbeat);
+
+// Empty if it is unset.
+std::string LocalTime(const google::protobuf::Timestamp& time);
+
+// These print to standard error. The first two do so only if the job has such a thing.
+void PrintError(const v1::Job& job);
+void PrintPendingReason(const v1::Job& job);
+// For a job that stopped without saving its last steps.
+void PrintLostSteps(const v1::Job& job);
 
 }  // namespace baton::cli
 

@@ -32,6 +32,14 @@ class Json {
 
   static Json Object(const Members& members);
   static Json Array(const std::vector<Json>& items);
+  template <typename Items, typename Convert>
+  static Json Array(const Items& items, Convert convert) {
+    std::vector<Json> converted;
+    converted.reserve(items.size());
+    for (const auto& item : items) converted.emplace_back(convert(item));
+    return Array(converted);
+  }
+  static Json TextOrNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
   // `text` is already JSON.
   static Json Verbatim(std::string text);
   // The fields that are set, written as in a job file. `message` has no maps or bytes.

@@ -1,13 +1,15 @@
 #ifndef BATON_CLI_METRICS_FILE_H_
 #define BATON_CLI_METRICS_FILE_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "baton/v1/metrics.pb.h"
 
 namespace baton::cli {
 
@@ -24,12 +26,19 @@ class MetricsFile {
   ~MetricsFile();
 
   // Unbuffered.
-  absl::Status Write(std::string_view lines);
+  absl::Status Append(const google::protobuf::RepeatedPtrField<v1::StepMetrics>& steps);
+  // For a job that went back to a checkpoint, and ended before it had caught up. A pipe cannot take
+  // anything back.
+  absl::Status DropAfter(int64_t step);
 
  private:
+  absl::Status Truncate(int64_t size);
+
   const std::string path_;
   const int fd_;
-  bool written_ = false;
+  int64_t size_ = 0;
+  // Each step's number, and where its line starts.
+  std::vector<std::pair<int64_t, int64_t>> line_starts_;
 };
 
 }  // namespace baton::cli

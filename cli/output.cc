@@ -6,15 +6,15 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "base/terminal_text.h"
 
 namespace baton::cli {
 namespace {
 
 // Errors and notices quote files and other programs, which must not be able to steer the terminal.
 void PrintLine(FILE* stream, std::string_view text) {
-  std::string line = absl::StrCat(text, "\n");
-  std::ranges::replace_if(
-      line, [](char c) { return absl::ascii_iscntrl(c) && c != '\n' && c != '\t'; }, '?');
+  const std::string line = TerminalText(text) + "\n";
   fwrite(line.data(), 1, line.size(), stream);
   fflush(stream);
 }
@@ -53,11 +53,19 @@ std::string Plural(int64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::string FormatTable(const std::vector<std::vector<std::string>>& rows) {
+std::string HangingIndent(std::string_view label, std::string_view text) {
+  const std::string new_line = absl::StrCat("\n", std::string(label.size(), ' '));
+  return absl::StrCat(label, absl::StrReplaceAll(text, {{"\n", new_line}}));
+}
+
+std::string FormatTable(Rows rows) {
   std::vector<size_t> widths;
-  for (const std::vector<std::string>& row : rows) {
+  for (std::vector<std::string>& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = TerminalLine(row[i]);
+      widths[i] = std::max(widths[i], row[i].size());
+    }
   }
   std::string table;
   for (const std::vector<std::string>& row : rows) {

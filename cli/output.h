@@ -14,7 +14,8 @@ namespace baton::cli {
 // The process's exit status.
 enum class Exit { kSuccess = 0, kFailed = 1, kInvalidInput = 2 };
 
-// Results go to standard output, and all else to standard error. Each adds a newline and flushes.
+// Results go to standard output, and all else to standard error. Each escapes what could steer a
+// terminal, adds a newline and flushes.
 void PrintResult(std::string_view text);
 void PrintMessage(std::string_view text);
 
@@ -27,8 +28,13 @@ std::string FormatCount(double count);
 std::string FormatTimeSpan(absl::Duration duration);
 // Such as "1 rank" or "2 ranks".
 std::string Plural(int64_t count, std::string_view noun);
-// Left-aligned columns, without a final newline.
-std::string FormatTable(const std::vector<std::vector<std::string>>& rows);
+// `text` after `label`, with its later lines indented as far, so that they cannot pass for entries
+// of their own.
+std::string HangingIndent(std::string_view label, std::string_view text);
+
+using Rows = std::vector<std::vector<std::string>>;
+// Left-aligned columns, a line a row, without a final newline.
+std::string FormatTable(Rows rows);
 
 }  // namespace baton::cli
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -22,7 +23,22 @@ bool CanRedraw() {
          (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
+std::vector<std::string> NewWarnings(const v1::Job& job, const v1::Job& previous) {
+  std::vector<std::string> lines;
+  for (const std::string& warning : job.warnings()) {
+    if (std::ranges::find(previous.warnings(), warning) == previous.warnings().end()) {
+      lines.push_back(HangingIndent("Warning: ", warning));
+    }
+  }
+  return lines;
+}
+
 }  // namespace
+
+void WarningPrinter::Update(const v1::Job& job) {
+  for (const std::string& line : NewWarnings(job, previous_)) PrintMessage(line);
+  previous_ = job;
+}
 
 Progress::Progress() : on_terminal_(CanRedraw()) {}
 
@@ -33,6 +49,7 @@ Progress::~Progress() {
 void Progress::Update(const v1::Job& job) {
   absl::MutexLock lock(mutex_);
   if (job.attempt() != previous_.attempt()) first_step_ = 0;
+  ReportState(job);
   ReportStart(job);
   if (job.has_latest_metrics() && job.step() != previous_.step() &&
       job.step() > job.resumed_step()) {
@@ -47,9 +64,25 @@ void Progress::Say(std::string_view text) {
   Print(text);
 }
 
-void Progress::ReportStart(const v1::Job& job) {
+void Progress::ReportState(const v1::Job& job) {
+  // A notice follows, to say that the job recovers. One that does not is reported by the command.
+  if (job.has_last_failure() && !job.has_error() &&
+      job.last_failure().attempt() != previous_.last_failure().attempt()) {
+    Print(absl::StrCat("Attempt ", job.last_failure().attempt(),
+                       " failed: ", DescribeError(job.last_failure())));
+  }
+  if (job.state() != previous_.state() && job.state() == v1::JOB_STATE_PAUSED) {
+    Print(absl::StrCat("Paused at step ", job.step(), "; `baton resume ", job.name(), "` goes on"));
+  }
   if (!job.pending_reason().empty() && job.pending_reason() != previous_.pending_reason()) {
     Print(absl::StrCat("Waiting: ", job.pending_reason()));
+  }
+  for (const std::string& line : NewWarnings(job, previous_)) Print(line);
+}
+
+void Progress::ReportStart(const v1::Job& job) {
+  if (job.has_layout() && DescribeLayoutInUse(job) != DescribeLayoutInUse(previous_)) {
+    Print(absl::StrCat("Layout: ", DescribeLayoutInUse(job)));
   }
   if (job.has_runtime() &&
       (!previous_.has_runtime() || DescribeRuntime(job) != DescribeRuntime(previous_))) {
@@ -66,7 +99,7 @@ void Progress::ReportStart(const v1::Job& job) {
 void Progress::ReportEvents(const v1::Job& job) {
   const int64_t shown = previous_.notices().empty() ? 0 : previous_.notices().rbegin()->number();
   for (const v1::JobNotice& notice : job.notices()) {
-    if (notice.number() > shown) Print(absl::StrCat("Notice: ", notice.text()));
+    if (notice.number() > shown) Print(HangingIndent("Notice: ", notice.text()));
   }
   if (const v1::Validation& validation = job.latest_validation();
       validation.step() > std::max(previous_.latest_validation().step(), job.resumed_step())) {

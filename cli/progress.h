@@ -12,6 +12,15 @@
 
 namespace baton::cli {
 
+// Prints each of a job's warnings as it appears, for a command that waits in silence otherwise.
+class WarningPrinter {
+ public:
+  void Update(const v1::Job& job);
+
+ private:
+  v1::Job previous_;
+};
+
 // Narrates a job on standard error: a line for each event, and its progress as one line that
 // updates on a terminal, or as occasional lines in a log. Thread-safe.
 class Progress {
@@ -24,6 +33,7 @@ class Progress {
   void Say(std::string_view text);
 
  private:
+  void ReportState(const v1::Job& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReportStart(const v1::Job& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReportEvents(const v1::Job& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReportStep(const v1::Job& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

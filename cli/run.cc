@@ -7,13 +7,13 @@
 #include "cli/checked_job.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/job_json.h"
 #include "cli/job_report.h"
 #include "cli/local_cluster.h"
 #include "cli/local_machine.h"
 #include "cli/metrics_file.h"
 #include "cli/progress.h"
 #include "cli/signals.h"
-#include "metrics/step_json.h"
 #include "preflight/files.h"
 
 namespace baton::cli {
@@ -43,11 +43,7 @@ absl::Status CopyMetrics(Client& client, const std::string& id, MetricsFile& fil
   absl::Status written;
   RETURN_IF_ERROR(client.StreamMetrics(request, [&](const v1::StreamMetricsResponse& response) {
     if (!written.ok()) return;
-    std::string lines;
-    for (const v1::StepMetrics& step : response.steps()) {
-      absl::StrAppend(&lines, metrics::StepToJson(step), "\n");
-    }
-    written = file.Write(lines);
+    written = file.Append(response.steps());
     if (!written.ok()) progress.Say(absl::StrCat("Warning: ", written.message()));
   }));
   return written;
@@ -60,7 +56,7 @@ absl::StatusOr<Ending> Train(const RunOptions& options, const v1::JobSpec& spec,
   ASSIGN_OR_RETURN(const LocalCluster cluster,
                    LocalCluster::Start({options.metrics_listen, options.threads}, spec, devices));
   Client& client = *cluster.client;
-  ASSIGN_OR_RETURN(const v1::Job submitted, client.Submit(spec));
+  ASSIGN_OR_RETURN(const v1::Job submitted, client.Submit(spec, /*request_id=*/""));
   const std::string& id = submitted.id();
 
   Progress progress;
@@ -78,16 +74,21 @@ absl::StatusOr<Ending> Train(const RunOptions& options, const v1::JobSpec& spec,
         [&] { ending.metrics_file = CopyMetrics(client, id, *metrics_file, progress); });
   }
   absl::StatusOr<v1::Job> ended =
-      client.Watch(id, absl::InfiniteFuture(), [&](const v1::Job& job) { progress.Update(job); });
+      client.WatchUntil(id, absl::InfiniteFuture(), [&](const v1::Job& job) {
+        progress.Update(job);
+        return false;
+      });
   // The metrics stream closes only when the job has ended.
   if (!ended.ok()) client.Cancel(id, /*force=*/false).IgnoreError();
   if (copier.joinable()) copier.join();
   ASSIGN_OR_RETURN(ending.job, std::move(ended));
+  if (metrics_file != nullptr)
+    ending.metrics_file.Update(metrics_file->DropAfter(ending.job.step()));
   return ending;
 }
 
 Exit ReportEnding(const RunOptions& options, const v1::Job& job) {
-  if (job.has_error()) PrintMessage(absl::StrCat("baton: ", DescribeError(job.error())));
+  PrintError(job);
   PrintResult(options.json ? JobToJson(job).text() : Outcome(job));
   if (job.state() == v1::JOB_STATE_SUCCEEDED) return Exit::kSuccess;
   if (job.has_last_checkpoint() && !job.error().invalid_input()) {
@@ -101,7 +102,7 @@ Exit ReportEnding(const RunOptions& options, const v1::Job& job) {
 }  // namespace
 
 Exit Run(const RunOptions& options) {
-  CheckedJob job = CheckJobFile(options.job_file, /*skip_file_checks=*/false);
+  CheckedJob job = CheckJobFile(options.job_file, FileChecks::kAll);
   absl::StatusOr<v1::DeviceReport> devices = v1::DeviceReport();
   if (job.valid()) {
     devices = DevicesFor(job.spec);

@@ -18,9 +18,10 @@ std::string Verdict(const CheckedJob& job) {
 
 }  // namespace
 
-Exit Validate(const std::string& job_file, bool skip_file_checks, bool json) {
-  const CheckedJob job = CheckJobFile(job_file, skip_file_checks);
-  if (json) {
+Exit Validate(const ValidateOptions& options) {
+  const CheckedJob job = CheckJobFile(
+      options.job_file, options.skip_file_checks ? FileChecks::kNone : FileChecks::kAll);
+  if (options.json) {
     PrintResult(CheckToJson(job).text());
   } else if (job.valid()) {
     PrintResult(Verdict(job));

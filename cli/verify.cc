@@ -111,12 +111,12 @@ class Verifier {
   absl::StatusOr<Step> RunStep(const v1::JobSpec& spec, std::string_view where) {
     RETURN_IF_ERROR(CheckInterrupt());
     PrintMessage(absl::StrCat("Running one step on ", where));
-    ASSIGN_OR_RETURN(const v1::Job submitted, cluster_.client->Submit(spec));
+    ASSIGN_OR_RETURN(const v1::Job submitted, cluster_.client->Submit(spec, /*request_id=*/""));
     // A signal just before the submission found no job to cancel.
     if (interrupted_) Interrupt();
-    ASSIGN_OR_RETURN(
-        const v1::Job job,
-        cluster_.client->Watch(submitted.id(), absl::InfiniteFuture(), [](const v1::Job&) {}));
+    ASSIGN_OR_RETURN(const v1::Job job,
+                     cluster_.client->WatchUntil(submitted.id(), absl::InfiniteFuture(),
+                                                 [](const v1::Job&) { return false; }));
     RETURN_IF_ERROR(CheckInterrupt());
     // A skipped step fails its job and leaves no gradient, but is still a result.
     if (job.latest_metrics().skipped()) return Step{job.latest_metrics(), nullptr};

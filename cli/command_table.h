@@ -1,0 +1,51 @@
+#ifndef BATON_CLI_COMMAND_TABLE_H_
+#define BATON_CLI_COMMAND_TABLE_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "cli/output.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}  // namespace CLI
+
+namespace baton::cli {
+
+// The commands of `baton`: it parses a command line, and runs the one that was chosen.
+class CommandTable {
+ public:
+  struct Help {
+    const char* name;
+    const char* description;
+    const char* examples;
+  };
+  // `json` is the flag that every command has.
+  using Action = std::function<Exit(bool json)>;
+
+  CommandTable();
+  ~CommandTable();
+
+  // `baton --help` lists the commands that follow under this heading.
+  void StartSection(std::string heading) { section_ = std::move(heading); }
+
+  // These return the command, to declare its arguments on.
+  CLI::App& Add(const Help& help, Action action);
+  // A command that only holds others, as `checkpoint` holds `checkpoint save`.
+  CLI::App& AddGroup(const Help& help);
+  CLI::App& AddTo(CLI::App& group, const Help& help, Action action);
+
+  Exit Execute(int argc, char** argv);
+
+ private:
+  const std::unique_ptr<CLI::App> root_;
+  std::string section_;
+  Action chosen_;
+  bool json_ = false;
+};
+
+}  // namespace baton::cli
+
+#endif  // BATON_CLI_COMMAND_TABLE_H_
