@@ -1,39 +1,47 @@
-import subprocess
+import json
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("cluster", "harness")
 
-
-class Process(subprocess.Popen):
-    """A background process whose output goes to files, so that it never blocks on a pipe."""
-
-    def __init__(self, command, stem, **options):
-        self._stdout, self._stderr = stem.with_suffix(".out"), stem.with_suffix(".err")
-        with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
-            super().__init__(
-                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, **options
-            )
-
-    def stdout_text(self):
-        return self._stdout.read_text()
-
-    def stderr_text(self):
-        return self._stderr.read_text()
+from cluster import Cluster, losses  # noqa: E402
+from harness import train, write_job  # noqa: E402
+from processes import Spawner  # noqa: E402
 
 
 @pytest.fixture
 def spawn(tmp_path):
-    """spawn("baton", "run", job) starts a Process, which is killed when the test ends."""
-    processes = []
-
-    def start(*command, **options):
-        stem = tmp_path / f"process-{len(processes)}"
-        processes.append(Process([str(word) for word in command], stem, **options))
-        return processes[-1]
-
-    yield start
-    for process in reversed(processes):
-        process.kill()
-        process.wait()
+    with Spawner(tmp_path) as spawner:
+        yield spawner
+    for process in spawner.processes:
         print(f"--- {' '.join(process.args)}\n{process.stderr_text()[-4000:]}")
+
+
+@pytest.fixture
+def start_cluster(tmp_path, spawn):
+    """start_cluster(*options) gives a Cluster whose controller has those options."""
+    return lambda *options: Cluster(tmp_path, spawn, *options)
+
+
+@pytest.fixture
+def cluster(start_cluster):
+    return start_cluster()
+
+
+@pytest.fixture(scope="session")
+def unbroken(tmp_path_factory):
+    """unbroken(steps, **changes) gives the losses of a run without faults.
+
+    The learning rate must not depend on the job's length, so that one run serves many tests.
+    """
+    runs = {}
+
+    def first(steps, **changes):
+        key = json.dumps(changes, sort_keys=True)
+        if len(runs.get(key, [])) < steps:
+            folder = tmp_path_factory.mktemp("unbroken")
+            job = write_job(folder, training={"steps": max(2 * steps, 100)}, **changes)
+            runs[key] = losses(train(job, "--threads", 1))
+        return runs[key][:steps]
+
+    return first

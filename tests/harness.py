@@ -84,10 +84,10 @@ def read_metrics(path):
     return [json.loads(line) for line in lines]
 
 
-def train(job, **options):
+def train(job, *flags, **options):
     """Runs a job file with `baton run`, and returns its metrics, one entry a step."""
     metrics = job.with_suffix(".metrics")
-    baton("run", job, "--metrics-file", metrics, **options)
+    baton("run", job, "--metrics-file", metrics, *flags, **options)
     return read_metrics(metrics)
 
 

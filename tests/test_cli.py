@@ -9,20 +9,20 @@ import socket
 import subprocess
 
 import pytest
+from cluster import ENDLESS, HELD_STEP, HOLDABLE, SAVED_STEP, TWO_RANKS, losses
+from file_faults import FileFaults
 from harness import (
     ROOT,
     baton,
     children,
     is_running,
     make_text,
+    merged,
     read_metrics,
     train,
     wait_until,
     write_job,
 )
-
-ENDLESS = {"steps": 10**7}
-TWO_RANKS = {"data": 2, "expert": 2}
 
 BAD_JOB = """\
 name: bad
@@ -55,20 +55,24 @@ def start_training(spawn, job, **options):
     return run, children(run.pid)
 
 
-def losses(steps):
-    return [(step["step"], step["lm_loss"]) for step in steps]
+def commands_under(*words):
+    """Every command that runs something, each as a list of words."""
+    text = baton(*words, "--help").stdout.split("Examples:")[0]
+    names = re.findall(r"^  ([a-z]+)  ", text, re.MULTILINE)
+    return [found for name in names for found in commands_under(*words, name)] or [list(words)]
 
 
 def test_help_and_version():
     assert re.fullmatch(r"baton \d+\.\d+\.\d+\n", baton("--version").stdout)
-    commands = re.findall(r"^  (\w+)  ", baton("--help").stdout, re.MULTILINE)
-    assert len(commands) == 13
+    commands = commands_under()
+    assert len(commands) == 27
     own_pages = {"plan": "planning.md", "schedule": "schedules.md"}
     for command in commands:
-        pages = ["cli.md", own_pages.get(command, "cli.md")]
+        pages = ["cli.md", own_pages.get(command[0], "cli.md")]
         manual = "".join((ROOT / "docs" / page).read_text() for page in pages)
-        text = baton(command, "--help").stdout
-        assert f"Examples:\n  baton {command}" in text
+        text = baton(*command, "--help").stdout
+        assert f"Examples:\n  baton {' '.join(command)}" in text
+        assert "--json" in text
         assert [flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual] == []
 
 
@@ -81,6 +85,11 @@ def test_help_and_version():
         (["run", "absent.yaml"], "absent.yaml: cannot be read: No such file or directory"),
         (["validate", "."], ".: cannot be read: Is a directory"),
         (["run", "a.yaml", "--metric-file", "m"], "--metric-file"),
+        (["checkpoint", "safe", "a"], "unknown command `safe`; did you mean `save`?"),
+        (["checkpoint"], "save"),
+        (["logs", "a", "--tail", "0"], "--tail"),
+        (["cordon", ""], "is empty"),
+        (["pause", "a", "--no-wait", "--timeout", "1"], "excludes"),
         (["worker", "--slots", "0"], "--slots"),
         (["status", "a", "--controller", "host:port"], '"host:port" is not an address'),
     ],
@@ -147,7 +156,7 @@ def test_file_checks_can_be_skipped(tmp_path):
     assert "is valid" in baton("validate", job, "--skip-file-checks").stdout
 
 
-@pytest.mark.parametrize("command", ["status", "wait", "cancel", "metrics"])
+@pytest.mark.parametrize("command", ["status", "wait", "cancel", "metrics", "resume", "drain"])
 def test_an_unreachable_controller_is_named(nobody, command):
     result = baton(command, "tiny", "--controller", nobody, status=1, timeout=30)
     assert f"cannot reach a controller at {nobody}" in result.stderr
@@ -235,8 +244,9 @@ def test_a_second_ctrl_c_kills(tmp_path, spawn):
     assert not is_running(rank)
 
 
-def test_a_ranks_crash_fails_the_run_with_its_error(tmp_path, spawn):
-    run, ranks = start_training(spawn, write_job(tmp_path, training=ENDLESS, parallelism=TWO_RANKS))
+def test_a_ranks_crash_fails_a_run_that_allows_no_restart(tmp_path, spawn):
+    job = write_job(tmp_path, training=ENDLESS, parallelism=TWO_RANKS, recovery={"max_restarts": 0})
+    run, ranks = start_training(spawn, job)
     os.kill(ranks[1], signal.SIGKILL)
     assert run.wait(90) == 1
     status = json.loads(run.stdout_text())
@@ -245,6 +255,30 @@ def test_a_ranks_crash_fails_the_run_with_its_error(tmp_path, spawn):
     assert f"rank {status['error']['rank']} " in run.stderr_text()
     assert status["error"]["message"] in run.stderr_text()
     assert not any(map(is_running, ranks))
+
+
+@pytest.mark.parametrize("catches_up", [True, False])
+def test_run_recovers_and_its_metrics_file_has_each_step_once(
+    tmp_path, spawn, unbroken, catches_up
+):
+    faults = FileFaults(tmp_path)
+    hold = faults.block("write", "*/tiny-trace.json", times=1)
+    job = write_job(tmp_path, **merged(HOLDABLE, {"checkpoint": {"background": False}}))
+    metrics = tmp_path / "metrics"
+    command = ("baton", "run", job, "--threads", 1, "--metrics-file", metrics, "--json")
+    run = spawn(*command, env=faults.environment())
+    wait_until(lambda: len(read_metrics(metrics)) == HELD_STEP - 1, "the steps before the hold")
+    with faults.block("open", "*/corpus.txt") as starting:
+        os.kill(hold.wait(), signal.SIGKILL)
+        engine = starting.wait()
+        if not catches_up:
+            os.kill(engine, signal.SIGTERM)
+
+    assert run.wait(90) == 0
+    status = json.loads(run.stdout_text())
+    assert (status["restarts"], status["step"]) == (1, 20 if catches_up else SAVED_STEP + 1)
+    assert losses(read_metrics(metrics)) == unbroken(status["step"])
+    assert "Attempt 1 failed: rank 0 on this machine: " in run.stderr_text()
 
 
 def test_another_model_or_other_data_is_refused_and_nothing_is_lost(tmp_path):

@@ -9,30 +9,12 @@ import sqlite3
 import struct
 import subprocess
 import urllib.parse
-import urllib.request
 from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from harness import baton, children, is_running, train, wait_until, write_job
-
-ENDLESS = {"steps": 10_000_000}
-TWO_RANKS = {"data": 2, "expert": 2}
-
-
-def first_json_line(process):
-    def line():
-        assert process.poll() is None, process.stderr_text()
-        return process.stdout_text().endswith("\n")
-
-    wait_until(line, "a daemon to start")
-    return json.loads(process.stdout_text())
-
-
-def fetch(url):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(url, timeout=30) as response:
-        return response.read().decode()
+from cluster import ENDLESS, TWO_RANKS, fetch, losses
+from harness import baton, children, is_running, wait_until, write_job
 
 
 def listening_addresses(pid):
@@ -52,77 +34,10 @@ def listening_addresses(pid):
     return found
 
 
-class Cluster:
-    def __init__(self, folder, spawn):
-        self.folder, self.spawn = folder, spawn
-        self.address = self.metrics_address = "0"
-
-    def start_controller(self, *options):
-        """Starts a controller, on the ports and the state of the previous one if there was one."""
-        self.controller = self.spawn(
-            *("baton", "controller", "--json", "--state-dir", self.folder / "state", *options),
-            *("--listen", self.address, "--metrics-listen", self.metrics_address),
-        )
-        started = first_json_line(self.controller)
-        self.address, self.metrics_address = started["address"], started["metrics_address"]
-
-    def start_worker(self, name, slots=1, **options):
-        worker = self.spawn(
-            *("baton", "worker", "--json", "--controller", self.address, "--name", name),
-            *("--device", "cpu", "--slots", slots, "--threads", 1),
-            **options,
-        )
-        first_json_line(worker)
-        return worker
-
-    def client(self, *arguments, **options):
-        return baton(*arguments, "--controller", self.address, **options)
-
-    def submit(self, **changes):
-        return json.loads(self.client("submit", write_job(self.folder, **changes), "--json").stdout)
-
-    def status(self, name="tiny"):
-        return json.loads(self.client("status", name, "--json").stdout)
-
-    def metrics(self, name="tiny"):
-        lines = self.client("metrics", name, "--json").stdout.splitlines()
-        return [json.loads(line) for line in lines]
-
-    def await_status(self, condition, what, name="tiny"):
-        def check():
-            status = self.status(name)
-            assert status["state"] != "failed", status["error"]
-            return status if condition(status) else None
-
-        return wait_until(check, what)
-
-    def await_step(self, step, name="tiny"):
-        return self.await_status(lambda status: status["step"] >= step, f"step {step}", name)
-
-    def scrape(self):
-        return fetch(f"http://{self.metrics_address}/metrics")
-
-
-@pytest.fixture
-def cluster(tmp_path, spawn):
-    cluster = Cluster(tmp_path, spawn)
-    cluster.start_controller()
-    return cluster
-
-
-def losses(metrics):
-    return [(step["step"], step["lm_loss"], step["grad_norm"]) for step in metrics]
-
-
-def unbroken_losses(folder, steps, **changes):
-    job = write_job(folder / "unbroken", training={"steps": steps}, **changes)
-    return losses(train(job, env=os.environ | {"OMP_NUM_THREADS": "1"}))
-
-
-def test_a_job_waits_for_its_gang_and_trains_across_two_workers(cluster, spawn, tmp_path):
+def test_a_job_waits_for_its_gang_and_trains_across_two_workers(cluster, unbroken):
     submitted = cluster.submit(parallelism=TWO_RANKS)
     assert submitted["pending_reason"] == "needs 2 cpu slots, but no worker is connected"
-    follower = spawn("baton", "metrics", "tiny", "-f", "--json", "--controller", cluster.address)
+    follower = cluster.start_client("metrics", "tiny", "-f", "--json")
     first = cluster.start_worker("first")
     cluster.await_status(lambda job: "have 1 cpu slot" in job["pending_reason"], "a new reason")
     assert children(first.pid) == []
@@ -136,7 +51,7 @@ def test_a_job_waits_for_its_gang_and_trains_across_two_workers(cluster, spawn, 
     assert (status["runtime"]["backend"], status["runtime"]["threads_per_rank"]) == ("gloo", 1)
     assert follower.wait(60) == 0
     assert [json.loads(line) for line in follower.stdout_text().splitlines()] == cluster.metrics()
-    assert losses(cluster.metrics()) == unbroken_losses(tmp_path, 6, parallelism=TWO_RANKS)
+    assert losses(cluster.metrics()) == unbroken(6, parallelism=TWO_RANKS)
 
 
 def test_cancel_saves_and_frees_the_slots_and_a_resubmitted_job_resumes(cluster):
@@ -190,83 +105,6 @@ def test_a_forced_cancel_ends_a_frozen_rank(cluster):
     cluster.client("cancel", "tiny", "--force")
     assert cluster.status()["state"] == "cancelled"
     assert not is_running(engine)
-
-
-@pytest.mark.parametrize("rank", [0, 1])
-def test_a_killed_rank_fails_the_job_with_its_own_error(cluster, rank):
-    workers = {name: cluster.start_worker(name) for name in ("first", "second")}
-    cluster.submit(parallelism=TWO_RANKS, training=ENDLESS)
-    names = [place["worker"] for place in cluster.await_step(1)["ranks"]]
-    engines = [children(workers[name].pid)[0] for name in names]
-    os.kill(engines[rank], signal.SIGKILL)
-
-    cluster.client("wait", "tiny", status=1)
-    assert not any(map(is_running, engines))
-    error = cluster.status()["error"]
-    assert (error["rank"], error["worker"]) == (rank, names[rank])
-    assert "killed by signal 9" in error["message"]
-    assert 'baton_slots{device="cpu",state="free"} 2' in cluster.scrape()
-
-
-def test_a_killed_worker_leaves_no_engine_and_fails_the_job_by_name(tmp_path, spawn):
-    cluster = Cluster(tmp_path, spawn)
-    cluster.start_controller("--worker-grace", 1)
-    doomed, other = cluster.start_worker("doomed"), cluster.start_worker("other")
-    cluster.submit(parallelism=TWO_RANKS, training=ENDLESS)
-    cluster.await_step(1)
-    engines = children(doomed.pid) + children(other.pid)
-    # A frozen engine cannot notice that its socket has closed, so only the kernel can end it.
-    os.kill(engines[0], signal.SIGSTOP)
-    doomed.kill()
-
-    cluster.client("wait", "tiny", status=1)
-    assert not any(map(is_running, engines))
-    assert cluster.status()["error"]["message"] == "worker doomed was lost: no contact for 1s"
-
-
-def test_a_worker_that_is_asked_to_stop_loses_no_step(cluster, tmp_path):
-    constant = {"decay": "constant", "warmup_steps": 0}
-    leaving = cluster.start_worker("leaving")
-    cluster.start_worker("staying")
-    cluster.submit(parallelism=TWO_RANKS, training=ENDLESS, optimizer=constant)
-    cluster.await_step(2)
-    leaving.terminate()
-    assert leaving.wait(90) == 0
-    queued = cluster.await_status(lambda job: job["state"] == "pending", "the queue")
-    assert queued["checkpoint"]["step"] == queued["step"]
-    assert "worker leaving shut down" in queued["notices"][-1]["text"]
-
-    cluster.start_worker("spare")
-    assert cluster.await_step(queued["step"] + 2)["attempt"] == 2
-    cluster.client("cancel", "tiny")
-    steps = cluster.status()["step"]
-    expected = unbroken_losses(tmp_path, steps, parallelism=TWO_RANKS, optimizer=constant)
-    assert losses(cluster.metrics()) == expected
-
-
-def test_training_goes_on_without_the_controller_and_no_metric_is_missing(cluster, tmp_path):
-    worker = cluster.start_worker("node", slots=2)
-    cluster.submit(parallelism=TWO_RANKS, training=ENDLESS, checkpoint={"interval": 10})
-    cluster.submit(name="next")
-    cluster.await_step(2)
-    engines = children(worker.pid)
-    cluster.controller.kill()
-    cluster.controller.wait()
-
-    def newest_save():
-        saves = (tmp_path / "tiny").glob("attempt-*/step-*")
-        return max((int(save.name.removeprefix("step-")) for save in saves), default=0)
-
-    target = newest_save() + 20
-    wait_until(lambda: newest_save() >= target, "checkpoints without a controller")
-    cluster.start_controller()
-    assert cluster.await_step(target)["attempt"] == 1
-    assert children(worker.pid) == engines
-
-    cluster.client("cancel", "tiny")
-    steps = [step["step"] for step in cluster.metrics()]
-    assert steps == list(range(1, cluster.status()["step"] + 1))
-    cluster.client("wait", "next")
 
 
 def test_a_state_directory_and_a_port_serve_one_controller(cluster, tmp_path):
