@@ -100,6 +100,7 @@ v1::JobSpec Shrink(v1::JobSpec job, const std::string& text_file) {
   };
   const double before = parameters();
   v1::Parallelism& layout = *job.mutable_parallelism();
+  layout.clear_min_data();
   ShrinkModel(*job.mutable_model(), layout);
   if (layout.has_bucket_size() && parameters() < before) {
     // About as many buckets as before.

@@ -22,6 +22,13 @@ cc_library(
 )
 
 cc_library(
+    name = "shrink",
+    srcs = ["shrink.cc"],
+    hdrs = ["shrink.h"],
+    deps = ["//proto:job"],
+)
+
+cc_library(
     name = "problems",
     srcs = ["problems.cc"],
     hdrs = ["problems.h"],
@@ -128,6 +135,7 @@ cc_test(
         ":learning_rate",
         ":names",
         ":resolve",
+        ":shrink",
         ":testing",
     ],
 )

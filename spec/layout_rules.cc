@@ -20,6 +20,7 @@ namespace baton::spec {
 namespace {
 
 constexpr std::string_view kData = "parallelism.data";
+constexpr std::string_view kMinData = "parallelism.min_data";
 constexpr std::string_view kTensor = "parallelism.tensor";
 constexpr std::string_view kPipeline = "parallelism.pipeline";
 constexpr std::string_view kExpert = "parallelism.expert";
@@ -69,6 +70,7 @@ class Checker {
     CheckTensor(batched);
     // After the rules whose remedies change data x tensor.
     CheckExperts();
+    CheckMinData(batched);
     CheckMultiTokenPrediction();
     return std::move(found_);
   }
@@ -109,6 +111,22 @@ class Checker {
     Refuse("experts", kExpert,
            absl::StrCat(given, " does not divide ", absl::StrJoin(undivided, " or ")),
            Divisors(kExpert, std::gcd(ranks, count), given, 1 << 16));
+  }
+
+  void CheckMinData(bool batched) {
+    if (!layout_.has_min_data() || !batched || !Sound({kMinData})) return;
+    const int given = layout_.min_data();
+    const int data = layout_.data();
+    const int microbatches = training_.global_batch_size() / training_.micro_batch_size();
+    int next = std::max(data - 1, 1);
+    while (microbatches % next != 0) --next;
+    if (given <= next || given == data) return;
+    Refuse("min data", kMinData,
+           given > data
+               ? absl::StrFormat("%d exceeds parallelism.data (%d)", given, data)
+               : absl::StrFormat("no `data` from %d to %d divides the step's %d microbatches",
+                                 given, data - 1, microbatches),
+           {Set(kMinData, next)});
   }
 
   void CheckZero() {
