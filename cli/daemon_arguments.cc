@@ -60,6 +60,26 @@ void AddAccessOptions(CLI::App& command, controller::AccessOptions& access) {
       ->group(kAccessGroup);
 }
 
+void AddPolicyOptions(CLI::App& command, controller::Policy& policy) {
+  const auto add_count = [&](const char* name, auto& value, const char* description) {
+    command.add_option(name, value, description)
+        ->type_name("N")
+        ->check(CLI::Range(0, 2'000'000'000).description(""))
+        ->capture_default_str();
+  };
+  AddSeconds(command, "--restart-backoff", policy.restart_backoff,
+             "The wait before a job's second restart in a row; it then doubles");
+  add_count("--quarantine-after", policy.quarantine_after,
+            "Failures of a slot within an hour that quarantine it; 0 is never");
+  AddSeconds(command, "--quarantine-time", policy.quarantine_time, "How long a quarantine lasts");
+  AddSeconds(command, "--grow-delay", policy.grow_delay,
+             "How long a shrunk job must have room before it grows");
+  add_count("--keep-steps", policy.keep_steps, "Steps of metrics kept for a job; 0 keeps all");
+  add_count("--keep-log-lines", policy.keep_log_lines, "Log lines kept for a job; 0 keeps all");
+  add_count("--keep-events", policy.keep_events, "Events kept for a job; 0 keeps all");
+  add_count("--keep-jobs", policy.keep_jobs, "Ended jobs kept; 0 keeps all");
+}
+
 }  // namespace
 
 void AddControllerOptions(CLI::App& command, controller::Server::Options& options) {
@@ -75,6 +95,7 @@ void AddControllerOptions(CLI::App& command, controller::Server::Options& option
       ->capture_default_str();
   AddSeconds(command, "--worker-grace", options.worker_grace,
              "How long a worker may be away or silent before its jobs go on without it");
+  AddPolicyOptions(command, options.policy);
   AddAccessOptions(command, options.access);
 }
 

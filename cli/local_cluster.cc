@@ -13,6 +13,7 @@ absl::StatusOr<LocalCluster> LocalCluster::Start(const Options& options, const v
   LocalCluster cluster;
   controller::Server::Options server;
   server.metrics_listen = options.metrics_listen;
+  server.policy.private_cluster = true;
   server.access.public_metrics = true;
   // Other users of this machine can reach a loopback port too.
   ASSIGN_OR_RETURN(server.access.admin.token, RandomToken());

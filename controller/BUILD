@@ -1,11 +1,19 @@
 cc_library(
+    name = "policy",
+    hdrs = ["policy.h"],
+    deps = ["@libs//:absl"],
+)
+
+cc_library(
     name = "job_store",
     srcs = [
         "database.cc",
+        "history_store.cc",
         "job_store.cc",
     ],
     hdrs = [
         "database.h",
+        "history_store.h",
         "job_store.h",
     ],
     deps = [
@@ -18,8 +26,16 @@ cc_library(
 
 cc_library(
     name = "placement",
-    srcs = ["placement.cc"],
-    hdrs = ["placement.h"],
+    srcs = [
+        "placement.cc",
+        "preemption.cc",
+        "seating.cc",
+    ],
+    hdrs = [
+        "placement.h",
+        "preemption.h",
+        "seating.h",
+    ],
     deps = [
         "//planner:automatic",
         "//proto:job",
@@ -28,39 +44,98 @@ cc_library(
     ],
 )
 
+# The state machine of one job.
+cc_library(
+    name = "live_job",
+    srcs = [
+        "attempt.cc",
+        "hang.cc",
+        "journal.cc",
+        "live_job.cc",
+        "live_job_outcome.cc",
+        "live_job_progress.cc",
+        "restart_policy.cc",
+    ],
+    hdrs = [
+        "attempt.h",
+        "hang.h",
+        "journal.h",
+        "live_job.h",
+        "restart_policy.h",
+        "timestamps.h",
+        "tracked_record.h",
+    ],
+    deps = [
+        ":job_store",
+        ":placement",
+        ":policy",
+        "//base:terminal_text",
+        "//planner:search",
+        "//proto:worker",
+        "//schedules:mesh",
+        "//spec:names",
+        "//spec:resolve",
+        "//worker/agent:rank_key",
+    ],
+)
+
 # Everything that decides, and nothing that knows gRPC.
 cc_library(
     name = "supervisor",
     srcs = [
         "admission.cc",
+        "cluster.cc",
+        "cluster_report.cc",
+        "job_queries.cc",
+        "job_summary.cc",
         "job_table.cc",
-        "launch.cc",
+        "launcher.cc",
         "layout_cache.cc",
-        "live_job.cc",
+        "scheduler.cc",
+        "slot_health.cc",
+        "spec_change.cc",
+        "steering.cc",
+        "strays.cc",
         "supervisor.cc",
+        "watchdog.cc",
         "worker_pool.cc",
     ],
     hdrs = [
         "admission.h",
+        "cluster.h",
+        "cluster_report.h",
+        "job_queries.h",
+        "job_summary.h",
         "job_table.h",
-        "launch.h",
+        "launcher.h",
         "layout_cache.h",
-        "live_job.h",
+        "offload.h",
+        "scheduler.h",
+        "slot_health.h",
+        "spec_change.h",
+        "steering.h",
+        "strays.h",
         "supervisor.h",
+        "watchdog.h",
         "worker_pool.h",
     ],
     deps = [
         ":job_store",
+        ":live_job",
         ":placement",
+        ":policy",
         "//base:status_macros",
+        "//base:terminal_text",
         "//metrics:snapshot",
         "//planner:automatic",
-        "//planner:search",
+        "//preflight:resume",
         "//proto:worker",
         "//schedules:compile",
         "//schedules:mesh",
+        "//spec:fields",
         "//spec:names",
         "//spec:resolve",
+        "//spec:shrink",
         "//worker/agent:rank_key",
     ],
 )
@@ -122,10 +197,14 @@ cc_library(
 cc_library(
     name = "server",
     srcs = [
+        "core.cc",
+        "core.h",
         "event_loop.cc",
         "event_loop.h",
         "job_service.cc",
         "job_service.h",
+        "job_streams.cc",
+        "job_streams.h",
         "rpc_status.h",
         "server.cc",
         "watchers.h",
@@ -140,6 +219,7 @@ cc_library(
     deps = [
         ":access",
         ":health_description",
+        ":policy",
         ":supervisor",
         "//base:address",
         "//base:status_macros",

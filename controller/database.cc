@@ -76,13 +76,18 @@ absl::Status Database::Query(std::string_view sql, std::initializer_list<Value> 
   }
 }
 
-absl::StatusOr<int64_t> Database::QueryInteger(std::string_view sql) {
+absl::StatusOr<int64_t> Database::QueryInteger(std::string_view sql,
+                                               std::initializer_list<Value> values) {
   int64_t result = 0;
-  RETURN_IF_ERROR(Query(sql, {}, [&](const Row& row) {
+  RETURN_IF_ERROR(Query(sql, values, [&](const Row& row) {
     result = row.Integer(0);
     return absl::OkStatus();
   }));
   return result;
+}
+
+absl::Status Database::DamagedRow() const {
+  return absl::DataLossError(absl::StrCat(path_, " holds a damaged row"));
 }
 
 absl::Status Database::Transaction(absl::FunctionRef<absl::Status()> body) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
@@ -54,7 +55,25 @@ class Database {
   absl::Status Run(std::string_view sql, std::initializer_list<Value> values = {});
   absl::Status Query(std::string_view sql, std::initializer_list<Value> values,
                      absl::FunctionRef<absl::Status(const Row&)> on_row);
-  absl::StatusOr<int64_t> QueryInteger(std::string_view sql);
+  // 0 if there is no row.
+  absl::StatusOr<int64_t> QueryInteger(std::string_view sql,
+                                       std::initializer_list<Value> values = {});
+  // Parses the first column. The rows after the one that reaches `max_bytes` are left out.
+  template <typename Message>
+  absl::StatusOr<std::vector<Message>> QueryMessages(std::string_view sql,
+                                                     std::initializer_list<Value> values,
+                                                     size_t max_bytes = SIZE_MAX) {
+    std::vector<Message> messages;
+    size_t bytes = 0;
+    const absl::Status status = Query(sql, values, [&](const Row& row) {
+      if (!messages.emplace_back().ParseFromString(row.Bytes(0))) return DamagedRow();
+      bytes += row.Bytes(0).size();
+      return bytes < max_bytes ? absl::OkStatus() : absl::CancelledError();
+    });
+    if (!status.ok() && !absl::IsCancelled(status)) return status;
+    return messages;
+  }
+  absl::Status DamagedRow() const;
 
   // Keeps all of `body`'s changes, or none if it or the commit fails.
   absl::Status Transaction(absl::FunctionRef<absl::Status()> body);

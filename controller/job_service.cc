@@ -1,214 +1,210 @@
 #include "controller/job_service.h"
 
 #include <optional>
-#include <string>
 #include <utility>
 
 #include "base/status_macros.h"
 #include "baton/v1/client.grpc.pb.h"
 #include "controller/admission.h"
+#include "controller/job_queries.h"
+#include "controller/job_streams.h"
 #include "controller/rpc_status.h"
 
 namespace baton::controller {
 namespace {
 
-// A stream of messages about one job. gRPC's callbacks only post to the loop, which alone touches
-// the members and in the end deletes the object.
-template <typename Response>
-class JobStream : public grpc::ServerWriteReactor<Response>, private Watcher {
- public:
-  explicit JobStream(const Core& core) : core_(core) {}
+using Context = grpc::CallbackServerContext;
+using Reactor = grpc::ServerUnaryReactor;
 
-  JobStream* Open(const std::string& id_or_name) {
-    core_.loop.Post([this, id_or_name] {
-      const absl::StatusOr<v1::Job> job = core_.jobs.Get(id_or_name);
-      if (!job.ok()) return Close(job.status());
-      job_id_ = job->id();
-      watching_ = core_.watchers.Add(job_id_, this);
-      OnJobChanged();
-    });
-    return this;
-  }
+constexpr size_t kLongestRequestId = 128;
 
-  void OnWriteDone(bool ok) override {
-    core_.loop.Post([this, ok] {
-      writing_ = false;
-      ok ? Pump() : Close(absl::CancelledError());
-    });
-  }
-
-  void OnCancel() override {
-    // A write that is under way fails, and closes the stream then.
-    core_.loop.Post([this] {
-      cancelled_ = true;
-      Pump();
-    });
-  }
-
-  void OnDone() override {
-    core_.loop.Post([this] {
-      if (watching_) core_.watchers.Remove(*watching_);
-      delete this;
-    });
-  }
-
- protected:
-  struct Next {
-    std::optional<Response> message;
-    // Nothing follows.
-    bool last = false;
-  };
-
-  // `changed` says whether the job has changed since the previous call.
-  virtual absl::StatusOr<Next> Fetch(JobTable& jobs, const std::string& job_id, bool changed) = 0;
-
- private:
-  void OnJobChanged() override {
-    changed_ = true;
-    Pump();
-  }
-
-  void Pump() {
-    if (closed_ || writing_) return;
-    if (cancelled_) return Close(absl::CancelledError());
-    if (next_.last) return Close(absl::OkStatus());
-    absl::StatusOr<Next> next = Fetch(core_.jobs, job_id_, std::exchange(changed_, false));
-    if (!next.ok()) return Close(next.status());
-    next_ = *std::move(next);
-    if (next_.message) {
-      writing_ = true;
-      this->StartWrite(&*next_.message);
-    } else if (next_.last) {
-      Close(absl::OkStatus());
-    }
-  }
-
-  void Close(const absl::Status& status) {
-    closed_ = true;
-    this->Finish(ToRpcStatus(status));
-  }
-
-  const Core core_;
-  std::string job_id_;
-  std::optional<Watchers::Handle> watching_;
-  Next next_;
-  bool changed_ = false;
-  bool writing_ = false;
-  bool cancelled_ = false;
-  bool closed_ = false;
-};
-
-class StatusStream final : public JobStream<v1::WatchJobResponse> {
- public:
-  using JobStream::JobStream;
-
- private:
-  absl::StatusOr<Next> Fetch(JobTable& jobs, const std::string& job_id, bool changed) override {
-    Next next;
-    if (!changed) return next;
-    ASSIGN_OR_RETURN(*next.message.emplace().mutable_job(), jobs.Get(job_id));
-    next.last = HasEnded(next.message->job());
-    return next;
-  }
-};
-
-class MetricsStream final : public JobStream<v1::StreamMetricsResponse> {
- public:
-  MetricsStream(const Core& core, const v1::StreamMetricsRequest& request)
-      : JobStream(core), follow_(request.follow()), next_step_(request.from_step()) {}
-
- private:
-  absl::StatusOr<Next> Fetch(JobTable& jobs, const std::string& job_id, bool) override {
-    ASSIGN_OR_RETURN(StepPage page, jobs.Steps(job_id, next_step_));
-    Next next;
-    next.last = !page.more && (page.job_ended || !follow_);
-    if (page.steps.empty()) return next;
-    next_step_ = page.steps.back().step() + 1;
-    next.message.emplace();
-    for (v1::StepMetrics& step : page.steps) *next.message->add_steps() = std::move(step);
-    return next;
-  }
-
-  const bool follow_;
-  int64_t next_step_;
-};
-
-template <typename Response>
-absl::Status PutJob(absl::StatusOr<v1::Job> job, Response* response) {
-  ASSIGN_OR_RETURN(*response->mutable_job(), std::move(job));
+template <typename Message>
+absl::Status Put(absl::StatusOr<Message> result, Message* response) {
+  ASSIGN_OR_RETURN(*response, std::move(result));
   return absl::OkStatus();
 }
 
+Reactor* Finish(Context* context, const grpc::Status& status) {
+  Reactor* reactor = context->DefaultReactor();
+  reactor->Finish(status);
+  return reactor;
+}
+
+template <typename Response>
+class RefusedStream final : public grpc::ServerWriteReactor<Response> {
+ public:
+  explicit RefusedStream(const grpc::Status& status) { this->Finish(status); }
+  void OnDone() override { delete this; }
+};
+
 class JobService final : public v1::JobService::CallbackService {
  public:
-  explicit JobService(const Core& core) : core_(core) {}
+  JobService(Core& core, const Access& access) : core_(core), access_(access) {}
 
-  grpc::ServerUnaryReactor* SubmitJob(grpc::CallbackServerContext* context,
-                                      const v1::SubmitJobRequest* request,
-                                      v1::SubmitJobResponse* response) override {
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    admission_.Post([=, this] {
-      absl::StatusOr<AdmittedJob> admitted = Admit(request->spec());
+  Reactor* SubmitJob(Context* context, const v1::SubmitJobRequest* request,
+                     v1::SubmitJobResponse* response) override {
+    if (request->request_id().size() > kLongestRequestId) {
+      return Finish(context, {grpc::INVALID_ARGUMENT, "request_id has more than 128 bytes"});
+    }
+    return AdmitAndAnswer(context, request->spec(), [=, this](AdmittedJob job) {
+      return Put(core_.supervisor().Submit(std::move(job), request->request_id()),
+                 response->mutable_job());
+    });
+  }
+
+  Reactor* ResumeJob(Context* context, const v1::ResumeJobRequest* request,
+                     v1::ResumeJobResponse* response) override {
+    const auto resume = [=, this](std::optional<AdmittedJob> wanted) {
+      return Put(steering().Resume(request->job(), std::move(wanted)), response->mutable_job());
+    };
+    if (request->has_spec()) return AdmitAndAnswer(context, request->spec(), resume);
+    return Answer(context, Role::kAdmin, [=] { return resume(std::nullopt); });
+  }
+
+  Reactor* GetJob(Context* context, const v1::GetJobRequest* request,
+                  v1::GetJobResponse* response) override {
+    return Answer(context, Role::kReader, [=, this] {
+      return Put(core_.jobs().Get(request->job()), response->mutable_job());
+    });
+  }
+
+  Reactor* ListJobs(Context* context, const v1::ListJobsRequest* request,
+                    v1::ListJobsResponse* response) override {
+    return Answer(context, Role::kReader, [=, this] {
+      return Put(controller::ListJobs(core_.jobs(), *request), response);
+    });
+  }
+
+  Reactor* ListEvents(Context* context, const v1::ListEventsRequest* request,
+                      v1::ListEventsResponse* response) override {
+    return Answer(context, Role::kReader, [=, this] {
+      return Put(controller::ListEvents(core_.jobs(), *request), response);
+    });
+  }
+
+  Reactor* ListLogs(Context* context, const v1::ListLogsRequest* request,
+                    v1::ListLogsResponse* response) override {
+    return Answer(context, Role::kReader, [=, this] {
+      return Put(controller::ListLogs(core_.jobs(), *request), response);
+    });
+  }
+
+  Reactor* ListWorkers(Context* context, const v1::ListWorkersRequest* request,
+                       v1::ListWorkersResponse* response) override {
+    return Answer(context, Role::kReader,
+                  [=, this] { return Put(core_.supervisor().ListWorkers(*request), response); });
+  }
+
+  Reactor* CancelJob(Context* context, const v1::CancelJobRequest* request,
+                     v1::CancelJobResponse* response) override {
+    return Answer(context, Role::kAdmin, [=, this] {
+      return Put(steering().Cancel(request->job(), request->force()), response->mutable_job());
+    });
+  }
+
+  Reactor* PauseJob(Context* context, const v1::PauseJobRequest* request,
+                    v1::PauseJobResponse* response) override {
+    return Answer(context, Role::kAdmin, [=, this] {
+      return Put(steering().Pause(request->job()), response->mutable_job());
+    });
+  }
+
+  Reactor* RollbackJob(Context* context, const v1::RollbackJobRequest* request,
+                       v1::RollbackJobResponse* response) override {
+    return Answer(context, Role::kAdmin,
+                  [=, this] { return Put(steering().RollBack(*request), response); });
+  }
+
+  Reactor* SaveCheckpoint(Context* context, const v1::SaveCheckpointRequest* request,
+                          v1::SaveCheckpointResponse* response) override {
+    return Answer(context, Role::kAdmin,
+                  [=, this] { return Put(steering().Save(request->job()), response); });
+  }
+
+  Reactor* DeleteJob(Context* context, const v1::DeleteJobRequest* request,
+                     v1::DeleteJobResponse* response) override {
+    return Answer(context, Role::kAdmin, [=, this] {
+      return Put(steering().Delete(request->job()), response->mutable_job());
+    });
+  }
+
+  Reactor* CordonWorker(Context* context, const v1::CordonWorkerRequest* request,
+                        v1::CordonWorkerResponse* response) override {
+    return Answer(context, Role::kAdmin, [=, this] {
+      return Put(steering().Cordon(*request), response->mutable_worker());
+    });
+  }
+
+  Reactor* UncordonWorker(Context* context, const v1::UncordonWorkerRequest* request,
+                          v1::UncordonWorkerResponse* response) override {
+    return Answer(context, Role::kAdmin, [=, this] {
+      return Put(steering().Uncordon(*request), response->mutable_worker());
+    });
+  }
+
+  grpc::ServerWriteReactor<v1::WatchJobResponse>* WatchJob(
+      Context* context, const v1::WatchJobRequest* request) override {
+    const grpc::Status allowed = access_.Check(*context, Role::kReader);
+    if (!allowed.ok()) return new RefusedStream<v1::WatchJobResponse>(allowed);
+    return OpenStatusStream(core_, *request);
+  }
+
+  grpc::ServerWriteReactor<v1::StreamMetricsResponse>* StreamMetrics(
+      Context* context, const v1::StreamMetricsRequest* request) override {
+    grpc::Status allowed = access_.Check(*context, Role::kReader);
+    if (allowed.ok() && request->limit() < 0)
+      allowed = {grpc::INVALID_ARGUMENT, "limit is negative"};
+    if (!allowed.ok()) return new RefusedStream<v1::StreamMetricsResponse>(allowed);
+    return OpenMetricsStream(core_, *request);
+  }
+
+ private:
+  Steering& steering() { return core_.supervisor().steering(); }
+
+  // Runs `handler` on the loop, and finishes the call with its status.
+  template <typename Handler>
+  Reactor* Answer(Context* context, Role role, Handler handler) {
+    const grpc::Status allowed = access_.Check(*context, role);
+    if (!allowed.ok()) return Finish(context, allowed);
+    Reactor* reactor = context->DefaultReactor();
+    core_.loop().Post([reactor, handler] { reactor->Finish(ToRpcStatus(handler())); });
+    return reactor;
+  }
+
+  // The same for an admin's call whose handler takes the admitted `spec`.
+  template <typename Handler>
+  Reactor* AdmitAndAnswer(Context* context, const v1::JobSpec& spec, Handler handler) {
+    const grpc::Status allowed = access_.Check(*context, Role::kAdmin);
+    if (!allowed.ok()) return Finish(context, allowed);
+    Reactor* reactor = context->DefaultReactor();
+    admission_.Post([this, reactor, &spec, handler] {
+      absl::StatusOr<AdmittedJob> admitted = CheckAndAdmit(spec);
       if (!admitted.ok()) return reactor->Finish(ToRpcStatus(admitted.status()));
-      Answer(reactor, [=, this, job = *std::move(admitted)] {
-        return PutJob(core_.supervisor.Submit(job), response);
+      core_.loop().Post([reactor, handler, job = *std::move(admitted)]() mutable {
+        reactor->Finish(ToRpcStatus(handler(std::move(job))));
       });
     });
     return reactor;
   }
 
-  grpc::ServerUnaryReactor* GetJob(grpc::CallbackServerContext* context,
-                                   const v1::GetJobRequest* request,
-                                   v1::GetJobResponse* response) override {
-    return Answer(context->DefaultReactor(),
-                  [=, this] { return PutJob(core_.jobs.Get(request->job()), response); });
+  absl::StatusOr<AdmittedJob> CheckAndAdmit(const v1::JobSpec& spec) const {
+    RETURN_IF_ERROR(access_.CheckPaths(spec));
+    ASSIGN_OR_RETURN(AdmittedJob admitted, Admit(spec));
+    // Resolving can add paths, such as the tokenizer of `init_from`.
+    RETURN_IF_ERROR(access_.CheckPaths(admitted.spec));
+    return admitted;
   }
 
-  grpc::ServerUnaryReactor* ListJobs(grpc::CallbackServerContext* context,
-                                     const v1::ListJobsRequest* request,
-                                     v1::ListJobsResponse* response) override {
-    return Answer(context->DefaultReactor(), [=, this]() -> absl::Status {
-      ASSIGN_OR_RETURN(*response, core_.jobs.List(*request));
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* CancelJob(grpc::CallbackServerContext* context,
-                                      const v1::CancelJobRequest* request,
-                                      v1::CancelJobResponse* response) override {
-    return Answer(context->DefaultReactor(), [=, this] {
-      return PutJob(core_.supervisor.Cancel(request->job(), request->force()), response);
-    });
-  }
-
-  grpc::ServerWriteReactor<v1::WatchJobResponse>* WatchJob(
-      grpc::CallbackServerContext*, const v1::WatchJobRequest* request) override {
-    return (new StatusStream(core_))->Open(request->job());
-  }
-
-  grpc::ServerWriteReactor<v1::StreamMetricsResponse>* StreamMetrics(
-      grpc::CallbackServerContext*, const v1::StreamMetricsRequest* request) override {
-    return (new MetricsStream(core_, *request))->Open(request->job());
-  }
-
- private:
-  // Runs `handler` on the loop, and finishes the call with its status.
-  template <typename Handler>
-  grpc::ServerUnaryReactor* Answer(grpc::ServerUnaryReactor* reactor, Handler handler) {
-    core_.loop.Post(
-        [reactor, handler = std::move(handler)] { reactor->Finish(ToRpcStatus(handler())); });
-    return reactor;
-  }
-
-  const Core core_;
+  Core& core_;
+  const Access& access_;
   // Admission reads files, and slow storage must not hold up supervision.
   EventLoop admission_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewJobService(const Core& core) {
-  return std::make_unique<JobService>(core);
+std::unique_ptr<grpc::Service> NewJobService(Core& core, const Access& access) {
+  return std::make_unique<JobService>(core, access);
 }
 
 }  // namespace baton::controller

@@ -3,25 +3,14 @@
 
 #include <memory>
 
-#include "controller/event_loop.h"
-#include "controller/job_table.h"
-#include "controller/supervisor.h"
-#include "controller/watchers.h"
+#include "controller/access.h"
+#include "controller/core.h"
 #include "grpcpp/impl/service_type.h"
 
 namespace baton::controller {
 
-// The controller's state, and the loop on which alone it may be used.
-struct Core {
-  EventLoop& loop;
-  JobTable& jobs;
-  Supervisor& supervisor;
-  Watchers& watchers;
-};
-
-// baton.v1.JobService. A stream holds one message at a time and fetches the next when its client
-// has taken that, so a slow client delays nobody else.
-std::unique_ptr<grpc::Service> NewJobService(const Core& core);
+// baton.v1.JobService. `core` and `access` must outlive it.
+std::unique_ptr<grpc::Service> NewJobService(Core& core, const Access& access);
 
 }  // namespace baton::controller
 

@@ -11,20 +11,27 @@ namespace baton::controller {
 namespace {
 
 constexpr char kSchema[] = R"sql(
-  CREATE TABLE jobs (
+  CREATE TABLE IF NOT EXISTS jobs (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     name TEXT NOT NULL,
     state INTEGER NOT NULL,
     record BLOB NOT NULL);
-  CREATE INDEX jobs_by_name ON jobs (name);
-  CREATE INDEX jobs_by_state ON jobs (state);
-  CREATE TABLE steps (
+  CREATE INDEX IF NOT EXISTS jobs_by_name ON jobs (name);
+  CREATE INDEX IF NOT EXISTS jobs_by_state ON jobs (state);
+  CREATE TABLE IF NOT EXISTS ranks (
     job INTEGER NOT NULL,
-    step INTEGER NOT NULL,
-    metrics BLOB NOT NULL,
-    PRIMARY KEY (job, step)) WITHOUT ROWID;
+    rank INTEGER NOT NULL,
+    record BLOB NOT NULL,
+    PRIMARY KEY (job, rank)) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS requests (job INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE);
+  CREATE TABLE IF NOT EXISTS endings (position INTEGER PRIMARY KEY, job INTEGER NOT NULL UNIQUE);
+  CREATE TABLE IF NOT EXISTS deleted (job INTEGER PRIMARY KEY);
+  CREATE TABLE IF NOT EXISTS workers (name TEXT PRIMARY KEY, record BLOB NOT NULL);
 )sql";
+
+// What one call parses, at a few milliseconds a MiB.
+constexpr size_t kReadBytes = 4 << 20;
 
 absl::Status PrepareSchema(Database& database) {
   // Nothing is written before the version is known.
@@ -35,22 +42,10 @@ absl::Status PrepareSchema(Database& database) {
         JobStore::kSchemaVersion, "; use a newer Baton or another state directory"));
   }
   RETURN_IF_ERROR(database.RunScript("PRAGMA journal_mode = WAL"));
-  if (version > 0) return absl::OkStatus();
-  return database.Transaction([&] {
-    return database.RunScript(
-        absl::StrCat(kSchema, "PRAGMA user_version = ", JobStore::kSchemaVersion));
-  });
-}
-
-template <typename Message>
-absl::StatusOr<std::vector<Message>> Select(Database& database, std::string_view sql,
-                                            std::initializer_list<Database::Value> values) {
-  std::vector<Message> messages;
-  RETURN_IF_ERROR(database.Query(sql, values, [&](const Database::Row& row) {
-    if (messages.emplace_back().ParseFromString(row.Bytes(0))) return absl::OkStatus();
-    return absl::DataLossError(absl::StrCat(database.path(), " holds a damaged row"));
-  }));
-  return messages;
+  // A database that has all its tables is not written to, so it opens on a full disk.
+  std::string script = absl::StrCat(kSchema, HistoryStore::kSchema);
+  if (version == 0) absl::StrAppend(&script, "PRAGMA user_version = ", JobStore::kSchemaVersion);
+  return database.Transaction([&] { return database.RunScript(script); });
 }
 
 }  // namespace
@@ -77,64 +72,123 @@ absl::StatusOr<std::unique_ptr<JobStore>> JobStore::Open(const std::string& stat
 }
 
 JobStore::JobStore(std::unique_ptr<FileLock> lock, std::unique_ptr<Database> database)
-    : lock_(std::move(lock)), database_(std::move(database)) {}
+    : lock_(std::move(lock)), database_(std::move(database)), history_(*database_) {}
 
-absl::Status JobStore::Write(std::span<const Update> updates) {
-  const bool sync = std::ranges::any_of(updates, [](const Update& u) { return u.record; });
+absl::Status JobStore::Transaction(bool sync, absl::FunctionRef<absl::Status()> body) {
   if (syncing_ != sync) {
     RETURN_IF_ERROR(
         database_->RunScript(sync ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL"));
     syncing_ = sync;
   }
-  return database_->Transaction([&] {
+  return database_->Transaction(body);
+}
+
+absl::Status JobStore::Write(std::span<const Update> updates) {
+  return Transaction(std::ranges::any_of(updates, &Update::whole), [&] {
     for (const Update& update : updates) RETURN_IF_ERROR(Apply(update));
     return absl::OkStatus();
   });
 }
 
 absl::Status JobStore::Apply(const Update& update) {
-  if (update.record != nullptr) {
-    const v1::Job& job = update.record->job();
-    RETURN_IF_ERROR(database_->Run("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)",
-                                   {update.job_number, job.id(), job.name(), int64_t{job.state()},
-                                    Database::Blob{update.record->SerializeAsString()}}));
+  const int64_t job = update.record->number();
+  if (update.whole) {
+    RETURN_IF_ERROR(WriteRecord(*update.record));
+  } else if (update.changed_ranks != nullptr) {
+    for (const int rank : *update.changed_ranks) {
+      const std::string bytes = update.record->attempt().ranks(rank).SerializeAsString();
+      RETURN_IF_ERROR(database_->Run("INSERT OR REPLACE INTO ranks VALUES (?, ?, ?)",
+                                     {job, int64_t{rank}, Database::Blob{bytes}}));
+    }
   }
-  if (update.steps->drop_after) {
-    RETURN_IF_ERROR(database_->Run("DELETE FROM steps WHERE job = ? AND step > ?",
-                                   {update.job_number, *update.steps->drop_after}));
+  if (!update.request_id.empty()) {
+    RETURN_IF_ERROR(database_->Run("INSERT INTO requests VALUES (?, ?)", {job, update.request_id}));
   }
-  for (const v1::StepMetrics& step : update.steps->steps) {
-    RETURN_IF_ERROR(
-        database_->Run("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)",
-                       {update.job_number, step.step(), Database::Blob{step.SerializeAsString()}}));
-  }
-  return absl::OkStatus();
+  return update.history == nullptr ? absl::OkStatus() : history_.Apply(job, *update.history);
+}
+
+absl::Status JobStore::WriteRecord(const v1::JobRecord& record) {
+  const v1::Job& job = record.job();
+  RETURN_IF_ERROR(database_->Run("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)",
+                                 {record.number(), job.id(), job.name(), int64_t{job.state()},
+                                  Database::Blob{record.SerializeAsString()}}));
+  RETURN_IF_ERROR(database_->Run("DELETE FROM ranks WHERE job = ?", {record.number()}));
+  return database_->Run(HasEnded(job) ? "INSERT OR REPLACE INTO endings (job) VALUES (?)"
+                                      : "DELETE FROM endings WHERE job = ?",
+                        {record.number()});
+}
+
+absl::Status JobStore::ReadChangedRanks(v1::JobRecord& record) {
+  return database_->Query(
+      "SELECT rank, record FROM ranks WHERE job = ?", {record.number()},
+      [&](const Database::Row& row) {
+        const int rank = static_cast<int>(row.Integer(0));
+        const bool whole =
+            rank >= 0 && rank < record.attempt().ranks_size() &&
+            record.mutable_attempt()->mutable_ranks(rank)->ParseFromString(row.Bytes(1));
+        return whole ? absl::OkStatus() : database_->DamagedRow();
+      });
 }
 
 absl::StatusOr<v1::JobRecord> JobStore::Find(std::string_view id_or_name) {
   for (const char* sql : {"SELECT record FROM jobs WHERE id = ?",
                           "SELECT record FROM jobs WHERE name = ? ORDER BY number DESC LIMIT 1"}) {
-    ASSIGN_OR_RETURN(auto records, Select<v1::JobRecord>(*database_, sql, {id_or_name}));
+    ASSIGN_OR_RETURN(auto records, database_->QueryMessages<v1::JobRecord>(sql, {id_or_name}));
     if (!records.empty()) return std::move(records.front());
   }
   return absl::NotFoundError(absl::StrCat("no job has the name or id \"", id_or_name, "\""));
 }
 
+absl::StatusOr<bool> JobStore::Has(std::string_view id) {
+  ASSIGN_OR_RETURN(const int64_t found,
+                   database_->QueryInteger("SELECT 1 FROM jobs WHERE id = ?", {id}));
+  return found == 1;
+}
+
+absl::StatusOr<std::string> JobStore::JobOfRequest(std::string_view request_id) {
+  std::string id;
+  RETURN_IF_ERROR(database_->Query(
+      "SELECT jobs.id FROM requests JOIN jobs ON number = job WHERE requests.id = ?", {request_id},
+      [&](const Database::Row& row) {
+        id = row.Bytes(0);
+        return absl::OkStatus();
+      }));
+  return id;
+}
+
 absl::StatusOr<std::vector<v1::JobRecord>> JobStore::LiveJobs() {
-  return Select<v1::JobRecord>(
-      *database_, "SELECT record FROM jobs WHERE state IN (?, ?, ?, ?) ORDER BY number",
-      {int64_t{v1::JOB_STATE_PENDING}, int64_t{v1::JOB_STATE_RUNNING},
-       int64_t{v1::JOB_STATE_RECOVERING}, int64_t{v1::JOB_STATE_PAUSED}});
+  ASSIGN_OR_RETURN(std::vector<v1::JobRecord> records,
+                   database_->QueryMessages<v1::JobRecord>(
+                       "SELECT record FROM jobs WHERE state IN (?, ?, ?, ?) ORDER BY number",
+                       {int64_t{v1::JOB_STATE_PENDING}, int64_t{v1::JOB_STATE_RUNNING},
+                        int64_t{v1::JOB_STATE_RECOVERING}, int64_t{v1::JOB_STATE_PAUSED}}));
+  for (v1::JobRecord& record : records) RETURN_IF_ERROR(ReadChangedRanks(record));
+  return records;
 }
 
 absl::StatusOr<std::vector<v1::JobRecord>> JobStore::JobsBefore(int64_t number, int limit) {
-  return Select<v1::JobRecord>(
-      *database_, "SELECT record FROM jobs WHERE number < ? ORDER BY number DESC LIMIT ?",
-      {number, int64_t{limit}});
+  return database_->QueryMessages<v1::JobRecord>(
+      "SELECT record FROM jobs WHERE number < ? ORDER BY number DESC LIMIT ?",
+      {number, int64_t{limit}}, kReadBytes);
+}
+
+absl::StatusOr<bool> JobStore::HasJobBefore(int64_t number) {
+  ASSIGN_OR_RETURN(
+      const int64_t found,
+      database_->QueryInteger("SELECT 1 FROM jobs WHERE number < ? LIMIT 1", {number}));
+  return found == 1;
+}
+
+absl::StatusOr<std::vector<v1::JobRecord>> JobStore::FirstEnded(int limit) {
+  return database_->QueryMessages<v1::JobRecord>(
+      "SELECT record FROM endings CROSS JOIN jobs ON number = job ORDER BY position LIMIT ?",
+      {int64_t{limit}}, kReadBytes);
 }
 
 absl::StatusOr<int64_t> JobStore::LastJobNumber() {
-  return database_->QueryInteger("SELECT max(number) FROM jobs");
+  ASSIGN_OR_RETURN(const int64_t kept, database_->QueryInteger("SELECT max(number) FROM jobs"));
+  ASSIGN_OR_RETURN(const int64_t deleted, database_->QueryInteger("SELECT max(job) FROM deleted"));
+  return std::max(kept, deleted);
 }
 
 absl::StatusOr<std::map<v1::JobState, int64_t>> JobStore::CountJobs() {
@@ -147,18 +201,43 @@ absl::StatusOr<std::map<v1::JobState, int64_t>> JobStore::CountJobs() {
   return counts;
 }
 
-absl::StatusOr<std::vector<v1::StepMetrics>> JobStore::Steps(int64_t job_number, int64_t from,
-                                                             int limit) {
-  return Select<v1::StepMetrics>(
-      *database_, "SELECT metrics FROM steps WHERE job = ? AND step >= ? ORDER BY step LIMIT ?",
-      {job_number, from, int64_t{limit}});
+absl::Status JobStore::Delete(std::span<const int64_t> numbers) {
+  return Transaction(/*sync=*/true, [&] {
+    for (const int64_t number : numbers) {
+      for (const char* sql :
+           {"DELETE FROM jobs WHERE number = ?", "DELETE FROM ranks WHERE job = ?",
+            "DELETE FROM requests WHERE job = ?", "DELETE FROM endings WHERE job = ?",
+            "INSERT OR REPLACE INTO deleted VALUES (?)"}) {
+        RETURN_IF_ERROR(database_->Run(sql, {number}));
+      }
+    }
+    return absl::OkStatus();
+  });
 }
 
-absl::StatusOr<std::optional<v1::StepMetrics>> JobStore::LastStep(int64_t job_number) {
-  constexpr char kSql[] = "SELECT metrics FROM steps WHERE job = ? ORDER BY step DESC LIMIT 1";
-  ASSIGN_OR_RETURN(auto steps, Select<v1::StepMetrics>(*database_, kSql, {job_number}));
-  if (steps.empty()) return std::nullopt;
-  return std::move(steps.front());
+absl::Status JobStore::CollectGarbage() {
+  ASSIGN_OR_RETURN(const int64_t job, database_->QueryInteger("SELECT min(job) FROM deleted"));
+  if (job == 0) return absl::OkStatus();
+  return Transaction(/*sync=*/false, [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const bool done, history_.Erase(job));
+    return done ? database_->Run("DELETE FROM deleted WHERE job = ?", {job}) : absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::vector<v1::WorkerRecord>> JobStore::Workers() {
+  return database_->QueryMessages<v1::WorkerRecord>("SELECT record FROM workers", {});
+}
+
+absl::Status JobStore::WriteWorkers(std::span<const v1::WorkerRecord> workers) {
+  return Transaction(/*sync=*/true, [&] {
+    for (const v1::WorkerRecord& worker : workers) {
+      RETURN_IF_ERROR(database_->Run("DELETE FROM workers WHERE name = ?", {worker.name()}));
+      if (!worker.has_cordon_reason() && worker.slots().empty()) continue;
+      RETURN_IF_ERROR(database_->Run("INSERT INTO workers VALUES (?, ?)",
+                                     {worker.name(), Database::Blob{worker.SerializeAsString()}}));
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace baton::controller

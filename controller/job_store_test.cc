@@ -20,20 +20,25 @@ absl::Status Put(JobStore& store, int number, const std::string& id, const std::
   record.mutable_job()->set_id(id);
   record.mutable_job()->set_name(name);
   record.mutable_job()->set_state(state);
-  const StepChanges none;
-  return store.Write({{{number, &record, &none}}});
+  return store.Write({{{&record}}});
 }
 
-v1::StepMetrics Step(int step, double loss) {
+ListChanges::Entry Step(int step, double loss) {
   v1::StepMetrics metrics;
   metrics.set_step(step);
   metrics.set_lm_loss(loss);
-  return metrics;
+  return {step, metrics.SerializeAsString()};
+}
+
+absl::Status PutHistory(JobStore& store, int number, const HistoryChanges& changes) {
+  v1::JobRecord record;
+  record.set_number(number);
+  return store.Write({{{.record = &record, .whole = false, .history = &changes}}});
 }
 
 std::vector<std::pair<int, double>> Losses(JobStore& store, int job, int from, int limit) {
   std::vector<std::pair<int, double>> losses;
-  const auto steps = store.Steps(job, from, limit);
+  const auto steps = store.history().Steps(job, from, 1000, limit);
   for (const v1::StepMetrics& step : steps.value())
     losses.emplace_back(step.step(), step.lm_loss());
   return losses;
@@ -64,14 +69,35 @@ TEST(JobStore, KeepsJobsAcrossOpeningsAndFindsTheNewestOfAName) {
 
 TEST(JobStore, DropsAndReplacesStepsOfOneJobOnly) {
   ASSERT_OK_AND_ASSIGN(const auto store, JobStore::Open(""));
-  const StepChanges first = {std::nullopt, {Step(1, 5), Step(2, 4), Step(3, 3), Step(4, 2)}};
-  ASSERT_OK(store->Write({{{1, nullptr, &first}, {2, nullptr, &first}}}));
-  const StepChanges second = {2, {Step(2, 4.5), Step(3, 3.5)}};
-  ASSERT_OK(store->Write({{{1, nullptr, &second}}}));
+  HistoryChanges changes;
+  changes.steps.added = {Step(1, 5), Step(2, 4), Step(3, 3), Step(4, 2)};
+  for (const int job : {1, 2}) ASSERT_OK(PutHistory(*store, job, changes));
+  changes.drop_after = 2;
+  changes.steps.added = {Step(2, 4.5), Step(3, 3.5)};
+  ASSERT_OK(PutHistory(*store, 1, changes));
   EXPECT_THAT(Losses(*store, 1, 0, 10), ElementsAre(Pair(1, 5), Pair(2, 4.5), Pair(3, 3.5)));
   EXPECT_THAT(Losses(*store, 2, 2, 2), ElementsAre(Pair(2, 4), Pair(3, 3)));
-  EXPECT_EQ(store->LastStep(2).value()->step(), 4);
-  EXPECT_FALSE(store->LastStep(3).value().has_value());
+  EXPECT_EQ(store->history().Ends(2)->step, 4);
+  EXPECT_EQ(store->history().Ends(3)->step, 0);
+}
+
+TEST(JobStore, DeletesALongHistoryInSlicesAndKeepsItsNumberUntilThen) {
+  ASSERT_OK_AND_ASSIGN(const auto store, JobStore::Open(""));
+  ASSERT_OK(Put(*store, 7, "id", "name", v1::JOB_STATE_FAILED));
+  HistoryChanges changes;
+  for (int step = 1; step <= 25'000; ++step) changes.steps.added.push_back(Step(step, 1));
+  ASSERT_OK(PutHistory(*store, 7, changes));
+  EXPECT_FALSE(store->history().DropSteps(7, 10'000).value());
+  EXPECT_TRUE(store->history().DropSteps(7, 10'000).value());
+  EXPECT_EQ(store->history().Ends(7)->step, 15'000);
+
+  ASSERT_OK(store->Delete({{7}}));
+  EXPECT_FALSE(store->Has("id").value());
+  ASSERT_OK(store->CollectGarbage());
+  EXPECT_EQ(store->LastJobNumber().value(), 7);
+  ASSERT_OK(store->CollectGarbage());
+  EXPECT_EQ(store->history().Ends(7)->step, 0);
+  EXPECT_EQ(store->LastJobNumber().value(), 0);
 }
 
 TEST(JobStore, AdmitsOneControllerAtATime) {

@@ -5,8 +5,10 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -17,58 +19,88 @@
 #include "controller/admission.h"
 #include "controller/job_store.h"
 #include "controller/live_job.h"
+#include "controller/policy.h"
+#include "metrics/snapshot.h"
 
 namespace baton::controller {
-
-struct StepPage {
-  std::vector<v1::StepMetrics> steps;
-  // The page is full, so more steps may be saved already.
-  bool more = false;
-  // The job has ended, and all its steps are saved.
-  bool job_ended = false;
-};
 
 // Every job: the live ones in memory, ahead of the store, and the ended ones in the store alone.
 // For one thread at a time.
 class JobTable {
  public:
+  // While the store cannot be written, all jobs together hold at most this much of their history.
+  static constexpr size_t kMaxUnsavedBytes = 64 << 20;
+
   // Loads the live jobs.
   static absl::StatusOr<std::unique_ptr<JobTable>> Open(std::unique_ptr<JobStore> store,
-                                                        absl::Time now);
+                                                        const Policy& policy, absl::Time now);
+
+  const Policy& policy() const { return policy_; }
+  JobStore& store() { return *store_; }
 
   // Returns once the new job is on disk. AlreadyExists if a live job has its name or its
   // checkpoint directory.
-  absl::StatusOr<LiveJob*> Add(AdmittedJob admitted, absl::Time now);
+  absl::StatusOr<LiveJob*> Add(AdmittedJob admitted, std::string_view request_id, absl::Time now);
+  // Brings a job that may have ended into live(), with the same check.
+  absl::StatusOr<LiveJob*> Revive(const v1::JobRecord& record, absl::Time now);
+  // For a job without an attempt.
+  absl::Status Delete(const v1::JobRecord& record);
 
-  // Oldest first. A job that has ended stays here until it is saved.
+  // Oldest first. A job that has ended stays here until it is retired.
   std::map<int64_t, LiveJob>& live() { return live_; }
   // Null if the job is not in live().
   LiveJob* FindById(std::string_view id);
   LiveJob* Find(std::string_view id_or_name);
+  // Of any job.
+  absl::StatusOr<v1::JobRecord> Record(std::string_view id_or_name);
+  absl::StatusOr<v1::Job> Get(std::string_view id_or_name);
+
+  // Call it after every change to a live job.
+  void Touch(const LiveJob& job);
+  // The ids of the jobs that were touched since the last call.
+  std::set<std::string> TakeTouched() { return std::exchange(touched_, {}); }
+
+  // Writes the touched jobs in one transaction. If that fails they stay in memory for the next
+  // call, and every live job shows a warning.
+  void Save();
+  bool all_saved() const { return unsaved_.empty(); }
+  bool store_failing() const { return !store_error_.empty(); }
+  // Drops the jobs from live() that were saved as ended. Returns the ids of all jobs that look
+  // different since the last call.
+  std::set<std::string> Retire();
+  // Does a little of the deleting that retention and clients ask for.
+  void Tidy();
 
   // The last jobs that this process saw end, newest first.
-  const std::deque<v1::Job>& recently_ended() const { return recently_ended_; }
-
-  // Writes the changes of these live jobs in one transaction, and drops those that have ended.
-  absl::Status Save(const std::vector<LiveJob*>& jobs);
-
-  absl::StatusOr<v1::Job> Get(std::string_view id_or_name);
-  absl::StatusOr<v1::ListJobsResponse> List(const v1::ListJobsRequest& request);
-  // The saved steps from `from` on, or the first thousand of them.
-  absl::StatusOr<StepPage> Steps(std::string_view id, int64_t from);
+  const std::deque<metrics::Snapshot::Job>& recently_ended() const { return recently_ended_; }
   std::map<v1::JobState, int64_t> CountByState() const;
 
  private:
-  explicit JobTable(std::unique_ptr<JobStore> store);
+  JobTable(std::unique_ptr<JobStore> store, const Policy& policy);
 
-  LiveJob& Insert(LiveJob job);
+  absl::Status CheckNoClash(const v1::JobRecord& record) const;
+  absl::StatusOr<LiveJob*> Load(v1::JobRecord record, absl::Time now);
+  LiveJob& Insert(v1::JobRecord record, HistoryEnds history, absl::Time now);
+  void Erase(const LiveJob& job);
+  void ForgetEnded(const v1::Job& job);
+  absl::Status ShowStoredSteps(LiveJob& job);
+  absl::Status WriteUnsaved();
+  absl::Status DeleteOldJobs();
 
   const std::unique_ptr<JobStore> store_;
+  const Policy policy_;
   std::map<int64_t, LiveJob> live_;
   absl::flat_hash_map<std::string, LiveJob*> by_id_;
+  // Job ids.
+  std::set<std::string> touched_;
+  std::set<std::string> unsaved_;
+  std::set<std::string> news_;
+  std::set<std::string> to_retire_;
+  // Empty while saving works.
+  std::string store_error_;
   std::map<v1::JobState, int64_t> ended_counts_;
   static constexpr size_t kRecentlyEnded = 32;
-  std::deque<v1::Job> recently_ended_;
+  std::deque<metrics::Snapshot::Job> recently_ended_;
   int64_t last_number_ = 0;
   absl::BitGen random_;
 };

@@ -1,29 +1,35 @@
 #include "controller/layout_cache.h"
 
+#include <algorithm>
 #include <iterator>
-#include <utility>
 
 namespace baton::controller {
 
-absl::StatusOr<v1::Parallelism> LayoutCache::Choose(const v1::Job& job,
+absl::StatusOr<v1::Parallelism> LayoutCache::Choose(const v1::JobSpec& job,
                                                     const planner::Devices& devices) {
-  const auto [entry, is_new] = answers_.try_emplace(
-      {job.id(), devices.kind, devices.count, devices.memory, devices.per_node});
-  Answer& answer = entry->second;
-  answer.used = true;
-  if (!is_new) return answer.layout;
-  const absl::StatusOr<v1::JobSpec> planned = planner::WithBestLayout(job.spec(), devices);
-  if (planned.ok()) {
-    answer.layout = planned->parallelism();
-  } else {
-    answer.layout = planned.status();
+  const absl::Status busy = absl::UnavailableError("its layout is being chosen");
+  Key key = {job.SerializeAsString(), devices.kind, devices.count, devices.memory,
+             devices.per_node};
+  auto entry = answers_.find(key);
+  if (entry == answers_.end()) {
+    // While workers arrive, questions would come faster than answers.
+    const auto unanswered = [](const auto& other) { return other.second.planned.get() == nullptr; };
+    if (std::ranges::any_of(answers_, unanswered)) return busy;
+    Answer answer = {{offload_, [job, devices] { return planner::WithBestLayout(job, devices); }}};
+    entry = answers_.emplace(std::move(key), std::move(answer)).first;
   }
-  return answer.layout;
+  entry->second.used = true;
+  const absl::StatusOr<v1::JobSpec>* planned = entry->second.planned.get();
+  if (planned == nullptr) return busy;
+  if (!planned->ok()) return planned->status();
+  return (*planned)->parallelism();
 }
 
 void LayoutCache::ForgetUnused() {
   for (auto entry = answers_.begin(); entry != answers_.end();) {
-    entry = std::exchange(entry->second.used, false) ? std::next(entry) : answers_.erase(entry);
+    const bool used = std::exchange(entry->second.used, false);
+    entry =
+        used || entry->second.planned.get() == nullptr ? std::next(entry) : answers_.erase(entry);
   }
 }
 

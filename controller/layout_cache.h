@@ -5,9 +5,11 @@
 #include <map>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "absl/status/statusor.h"
-#include "baton/v1/client.pb.h"
+#include "baton/v1/job.pb.h"
+#include "controller/offload.h"
 #include "planner/automatic.h"
 
 namespace baton::controller {
@@ -16,19 +18,23 @@ namespace baton::controller {
 // second each to plan. For one thread at a time.
 class LayoutCache {
  public:
-  absl::StatusOr<v1::Parallelism> Choose(const v1::Job& job, const planner::Devices& devices);
+  explicit LayoutCache(Offload offload) : offload_(std::move(offload)) {}
+
+  // Unavailable until the planner has answered.
+  absl::StatusOr<v1::Parallelism> Choose(const v1::JobSpec& job, const planner::Devices& devices);
 
   // Drops the answers that nobody asked for since the last call.
   void ForgetUnused();
 
  private:
-  // The job's id, and the devices.
+  // The serialised job, and the devices.
   using Key = std::tuple<std::string, v1::Device, int, int64_t, int>;
   struct Answer {
-    absl::StatusOr<v1::Parallelism> layout;
+    Offloaded<absl::StatusOr<v1::JobSpec>> planned;
     bool used = false;
   };
 
+  const Offload offload_;
   std::map<Key, Answer> answers_;
 };
 

@@ -3,90 +3,123 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/time/time.h"
 #include "baton/v1/store.pb.h"
 #include "baton/v1/worker.pb.h"
+#include "controller/attempt.h"
 #include "controller/job_store.h"
+#include "controller/journal.h"
 #include "controller/placement.h"
+#include "controller/policy.h"
+#include "controller/tracked_record.h"
 #include "worker/agent/rank_key.h"
 
 namespace baton::controller {
 
-// One job's state machine. It turns what happens to the ranks into the job's record, decides what
-// should happen to them next, and does no I/O. For one thread at a time.
+// A failure, as evidence about the slot where it began.
+struct Fault {
+  v1::RankPlacement place;
+  v1::Origin origin;
+  std::string message;
+  // The attempt had finished a step, so the job is able to train.
+  bool trained;
+};
+
+// One job's state machine: from the queue through its attempts to its end. It does no I/O. For one
+// thread at a time.
 class LiveJob {
  public:
-  // After a failed collective, the rank at fault has this long to give its own error.
-  static constexpr absl::Duration kRootCauseWait = absl::Seconds(10);
-  // Once every rank has finished, the processes have this long to exit.
-  static constexpr absl::Duration kExitWait = absl::Seconds(30);
+  // After a signal stopped the ranks, their worker has this long to say that it is leaving too.
+  static constexpr absl::Duration kSignalWait = absl::Seconds(1);
 
-  // A new pending job.
-  LiveJob(int64_t number, std::string_view id, v1::JobSpec resolved,
-          std::string_view checkpoint_directory, absl::Time now);
-  // A stored one, whose `newest` stored step may be ahead of its record.
-  LiveJob(v1::JobRecord record, const std::optional<v1::StepMetrics>& newest, absl::Time now);
+  // The record of a new pending job.
+  static v1::JobRecord NewRecord(int64_t number, std::string_view id, v1::JobSpec resolved,
+                                 std::string_view checkpoint_directory, absl::Time now);
 
-  const v1::JobRecord& record() const { return record_; }
-  const v1::Job& job() const { return record_.job(); }
+  // `policy` must outlive it.
+  LiveJob(v1::JobRecord record, HistoryEnds history, const Policy& policy, absl::Time now);
+  LiveJob(const LiveJob&) = delete;
+  LiveJob& operator=(const LiveJob&) = delete;
+
+  const v1::JobRecord& record() const { return *record_; }
+  const v1::Job& job() const { return record_->job(); }
+  // Null unless the job holds slots.
+  const Attempt* attempt() const { return attempt_ ? &*attempt_ : nullptr; }
+  // It is in the queue.
+  bool waiting() const;
   agent::RankKey Key(int rank) const { return {job().id(), job().attempt(), rank}; }
   // Whether `rank` is one of the current attempt's, on that worker, and not yet gone.
   bool Runs(const agent::RankKey& rank, std::string_view worker_id) const;
 
-  // What the ranks should be told.
-  bool wants_stop() const;
-  bool wants_kill() const { return record_.attempt().killing(); }
-  // When to call Kill if the job is still running.
-  absl::Time kill_time() const { return kill_time_; }
-
-  void SetPendingReason(std::string_view reason) { mutable_job().set_pending_reason(reason); }
+  // For a job that is waiting.
+  void SetPendingReason(std::string_view reason) { record_.Show().set_pending_reason(reason); }
   void Start(const Placement& placement, absl::Time now);
-  // Fails a pending job.
-  void Refuse(std::string_view error, absl::Time now);
+
+  // These send a job with an attempt back to the queue: through a checkpoint, or without one.
+  void Displace(v1::EventKind kind, std::string_view reason, bool urgent);
+  void Relaunch(absl::Time now);
+  // A worker holds a rank of this attempt, which the record may not have heard of.
+  void NoteAttempt(int attempt);
+
+  // What clients ask for, once Steering has checked it.
   void Cancel(bool force, absl::Time now);
-  // A worker with some of the ranks is shutting down.
-  void Evict(std::string_view worker_name);
-  void Kill();
+  void Pause(absl::Time now);
+  void Resume(std::optional<v1::JobSpec> spec, std::string_view event, absl::Time now);
+  void RollBack(v1::Rollback rollback, std::string_view event, absl::Time now);
+  // Returns the request's number.
+  int64_t RequestSave();
 
   // These are for ranks that the job Runs. A repeated event is ignored.
   void Apply(const v1::RankEvent& event, absl::Time now);
-  void LoseRank(int rank, std::string_view why, absl::Time now);
+  void Hear(const v1::RankHeartbeat& report) { attempt_->OnHeartbeat(report); }
+  void LoseRank(int rank, std::string_view why, bool expected, absl::Time now);
+  // The rank was never started, and cannot be.
+  void RefuseRank(int rank, std::string_view error, absl::Time now);
+  // Returns whether the job changed.
+  bool EnforceDeadlines(absl::Duration silence, absl::Time now);
 
-  // What the store lacks. Steps alone do not count as a change of the record.
+  // The newest failure that may be its slot's doing, once.
+  std::optional<Fault> TakeFault() { return std::exchange(fault_, std::nullopt); }
+  bool TakeNews() { return record_.TakeNews(); }
+  Journal& journal() { return journal_; }
+  const Journal& journal() const { return journal_; }
+  // What the store lacks.
   JobStore::Update Unsaved() const;
   void MarkSaved();
-  // False from a launch until it is saved.
-  bool launch_saved() const { return launch_saved_; }
 
  private:
-  v1::Job& mutable_job() { return *record_.mutable_job(); }
-  // Marks the record as changed.
-  v1::AttemptRecord& ChangeAttempt();
+  void AdoptLayout(const Placement& placement, absl::Time now);
+  void AdoptNextSpec();
 
-  void ApplyEngineEvent(int rank, const v1::EngineEvent& event, absl::Time now);
-  void ApplyStart(const v1::Started& started);
-  void ApplyStep(const v1::StepMetrics& step);
-  void ShowStep(const v1::StepMetrics& step);
-  void ApplyFailure(int rank, const v1::Failed& failed, absl::Time now);
+  // In live_job_progress.cc.
   void ApplyExit(int rank, const v1::RankExit& exit, absl::Time now);
+  void ApplyEngineEvent(int rank, const v1::EngineEvent& event, absl::Time now);
+  void ApplyStart(const v1::Started& started, absl::Time now);
+  void ApplySave(const v1::CheckpointSaved& saved, absl::Time now);
+  void ApplyFailedSave(const v1::CheckpointFailed& failed, absl::Time now);
+  void NoteCheckpoint(const v1::CheckpointSaved& saved, absl::Time now);
+  void AnswerSaves(int64_t request, std::string_view error);
 
-  v1::JobError ErrorOf(int rank, std::string_view message) const;
-  void Blame(v1::JobError cause);
-  void MarkGone(int rank, absl::Time now);
-  bool AllFinished() const;
-  // Sets kill_time_ if the ranks are expected to end by themselves.
-  void StartClock(absl::Time now);
-  void ConcludeAttempt(absl::Time now);
+  // In live_job_outcome.cc. Settle follows every change of the attempt.
+  void Settle(absl::Time now);
+  void Conclude(absl::Time now);
+  // Returns whether the job lives on.
+  bool Survive(v1::JobError failure, v1::Origin origin, bool trained, absl::Time now);
+  // Makes a paused or ended job pending, with a clean slate.
+  void Wake();
+  void Enqueue();
+  void BecomePaused(absl::Time now);
   void End(v1::JobState state, absl::Time now);
-  void AddNotice(std::string_view text, absl::Time now);
 
-  v1::JobRecord record_;
-  absl::Time kill_time_ = absl::InfiniteFuture();
-  bool record_saved_ = false;
-  bool launch_saved_ = true;
-  StepChanges unsaved_steps_;
+  const Policy& policy_;
+  TrackedRecord record_;
+  Journal journal_;
+  std::optional<Attempt> attempt_;
+  std::optional<Fault> fault_;
 };
 
 }  // namespace baton::controller

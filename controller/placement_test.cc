@@ -21,9 +21,10 @@ Offer Worker(const std::string& name, v1::Device device, int slots, std::vector<
 }
 
 // For each job, its device and seats, such as "cpu a0 a1", or why it waits.
-std::vector<std::string> Outcome(const std::vector<Demand>& queue, std::vector<Offer> offers) {
+std::vector<std::string> Outcome(const std::vector<Demand>& queue, std::vector<Offer> offers,
+                                 const std::vector<Tenant>& tenants = {}) {
   std::vector<std::string> lines;
-  for (const Placement& placement : Place(queue, std::move(offers))) {
+  for (const Placement& placement : Place(queue, std::move(offers), tenants)) {
     std::string line =
         placement.seats.empty() ? placement.pending_reason : spec::EnumName(placement.device);
     for (const Seat& seat : placement.seats)
@@ -110,6 +111,60 @@ TEST(Placement, AnAutomaticLayoutTakesTheFreeSlotsOrWaitsForMore) {
   EXPECT_THAT(Outcome({Automatic(5), {"y", kCpu, 1}}, offers),
               ElementsAre("no layout fits", "cpu a1"));
   EXPECT_THAT(Outcome({Automatic(1)}, {}), ElementsAre("needs 1 slot, but no worker is connected"));
+}
+
+TEST(Placement, AJobNeverMixesBuilds) {
+  std::vector<Offer> offers = {Worker("a", kCpu, 1, {0}), Worker("b", kCpu, 2, {0, 1})};
+  offers[0].build = "new";
+  offers[1].build = "old";
+  EXPECT_THAT(Outcome({{"x", kCpu, 3}, {"y", kCpu, 2}, {"z", kCpu, 1}}, offers),
+              ElementsAre("needs 3 cpu slots of one build, but the workers have 1 of build new and "
+                          "2 of build old",
+                          "cpu b0 b1", "cpu a0"));
+}
+
+TEST(Placement, AutoWaitsForAGpuThatIsOutOfService) {
+  std::vector<Offer> offers = {Worker("c", kCpu, 1, {0}), Worker("g", kCuda, 0, {})};
+  offers[1].withheld = 1;
+  EXPECT_THAT(Outcome({{"x", kAuto, 1}}, offers),
+              ElementsAre(::testing::StartsWith("needs 1 slot")));
+}
+
+TEST(Placement, AJobOnHoldKeepsItsSlotsFromThoseBehindIt) {
+  EXPECT_THAT(Outcome({{.name = "x", .device = kCpu, .ranks = 1, .hold = "later"},
+                       {"y", kCpu, 1},
+                       {"z", kCpu, 1}},
+                      {Worker("a", kCpu, 2, {0, 1})}),
+              ElementsAre("later", "cpu a1", "needs 1 cpu slot, but 0 of 2 are free"));
+}
+
+TEST(Placement, PreemptsTheFewestJobsOfTheLowestPrioritiesAndOnlyIfThatHelps) {
+  std::vector<Tenant> tenants = {{1, "old", 0, 1},
+                                 {2, "young", 0, 1},
+                                 {3, "pair", 0, 2},
+                                 {4, "middle", 1, 4},
+                                 {5, "equal", 2, 2}};
+  const auto outcome = [&](int ranks) {
+    return Outcome({{.name = "x", .device = kCpu, .ranks = ranks, .priority = 2}},
+                   {Worker("a", kCpu, 11, {0})}, tenants)[0];
+  };
+  EXPECT_EQ(outcome(2), "needs 2 cpu slots, and is pre-empting job young");
+  EXPECT_EQ(outcome(3), "needs 3 cpu slots, and is pre-empting job pair");
+  EXPECT_EQ(outcome(5), "needs 5 cpu slots, and is pre-empting jobs pair, young, old");
+  EXPECT_EQ(outcome(6), "needs 6 cpu slots, and is pre-empting jobs middle, young");
+  EXPECT_EQ(outcome(10), "needs 10 cpu slots, but 1 of 11 is free");
+  tenants[3].stopping = true;
+  EXPECT_EQ(outcome(2), "needs 2 cpu slots, and is pre-empting job middle");
+  tenants[3].stopping = false;
+  tenants[4].ending = true;
+  EXPECT_EQ(outcome(3), "needs 3 cpu slots, and waits for a job that is ending");
+}
+
+TEST(Placement, AnAutomaticLayoutPreemptsNoMoreThanItNeeds) {
+  Demand job = Automatic(2);
+  job.priority = 1;
+  EXPECT_THAT(Outcome({job}, {Worker("a", kCpu, 4, {})}, {{1, "first", 0, 2}, {2, "second", 0, 2}}),
+              ElementsAre("needs 2 cpu slots, and is pre-empting job second"));
 }
 
 }  // namespace

@@ -7,10 +7,10 @@
 #include "absl/base/call_once.h"
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "base/address.h"
 #include "base/status_macros.h"
 #include "controller/access.h"
+#include "controller/core.h"
 #include "controller/job_service.h"
 #include "controller/worker_service.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
@@ -66,10 +66,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Serve(Address& address, const Acce
 // Each part uses only those above it, and so is destroyed before them.
 struct Server::Parts {
   Access access;
-  std::unique_ptr<JobTable> jobs;
-  std::unique_ptr<Supervisor> supervisor;
-  Watchers watchers;
-  std::optional<EventLoop> loop;
+  std::unique_ptr<Core> core;
   std::unique_ptr<metrics::Exporter> exporter;
   std::unique_ptr<grpc::Service> job_service;
   std::unique_ptr<grpc::Service> worker_service;
@@ -86,27 +83,21 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options) {
   auto server = absl::WrapUnique(new Server());
   Parts& parts = *server->parts_;
   ASSIGN_OR_RETURN(parts.access, Access::Create(options.access, address, metrics_address));
-  ASSIGN_OR_RETURN(std::unique_ptr<JobStore> store, JobStore::Open(options.state_dir));
-  ASSIGN_OR_RETURN(parts.jobs, JobTable::Open(std::move(store), absl::Now()));
-  ASSIGN_OR_RETURN(parts.supervisor,
-                   Supervisor::Create(*parts.jobs, {options.worker_grace, absl::Now}));
-  EventLoop& loop = parts.loop.emplace(
-      [&parts] {
-        for (const std::string& id : parts.supervisor->Advance()) parts.watchers.Notify(id);
-      },
-      Supervisor::kSweepPeriod);
+  ASSIGN_OR_RETURN(parts.core,
+                   Core::Start(options.state_dir, options.policy, options.worker_grace));
+  Core& core = *parts.core;
 
   if (metrics_address) {
-    const auto take_snapshot = [&parts, &loop] {
+    const auto take_snapshot = [&core] {
       metrics::Snapshot snapshot;
-      loop.Call([&] { snapshot = parts.supervisor->Snapshot(); });
+      core.loop().Call([&] { snapshot = core.supervisor().Snapshot(); });
       return snapshot;
     };
     ASSIGN_OR_RETURN(parts.exporter, metrics::Exporter::Start(*metrics_address, take_snapshot));
     server->metrics_address_ = parts.exporter->address().ToString();
   }
-  parts.job_service = NewJobService({loop, *parts.jobs, *parts.supervisor, parts.watchers});
-  parts.worker_service = NewWorkerService(loop, *parts.supervisor, parts.access);
+  parts.job_service = NewJobService(core, parts.access);
+  parts.worker_service = NewWorkerService(core.loop(), core.supervisor(), parts.access);
   ASSIGN_OR_RETURN(parts.rpc,
                    Serve(address, parts.access, *parts.job_service, *parts.worker_service));
   server->address_ = address.ToString();

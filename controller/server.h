@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "controller/access_options.h"
+#include "controller/policy.h"
 
 namespace baton::controller {
 
@@ -22,8 +23,9 @@ class Server {
     // Holds the database, and is created if need be. Only one controller can use it at a time.
     // Empty keeps jobs in memory, for a controller that lives no longer than its job.
     std::string state_dir;
-    // How long a worker may stay away before its jobs fail.
+    // How long a worker may be away or silent before its jobs go on without it.
     absl::Duration worker_grace = absl::Seconds(30);
+    Policy policy;
     AccessOptions access;
   };
 

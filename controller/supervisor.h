@@ -2,12 +2,10 @@
 #define BATON_CONTROLLER_SUPERVISOR_H_
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <set>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -16,9 +14,14 @@
 #include "baton/v1/client.pb.h"
 #include "baton/v1/worker.pb.h"
 #include "controller/admission.h"
+#include "controller/cluster.h"
 #include "controller/job_table.h"
-#include "controller/launch.h"
-#include "controller/layout_cache.h"
+#include "controller/launcher.h"
+#include "controller/offload.h"
+#include "controller/scheduler.h"
+#include "controller/steering.h"
+#include "controller/strays.h"
+#include "controller/watchdog.h"
 #include "controller/worker_pool.h"
 #include "metrics/snapshot.h"
 
@@ -30,22 +33,21 @@ class Supervisor {
  public:
   // How often deadlines are checked, steps acknowledged and a failed write tried again.
   static constexpr absl::Duration kSweepPeriod = absl::Milliseconds(250);
-  // After a restart, queued jobs wait this long, or the first worker back would decide their
-  // device and their order.
-  static constexpr absl::Duration kReconnectWait = absl::Seconds(3);
-  // A rank of a job that this controller never knew has this long to save.
-  static constexpr absl::Duration kStrayWait = absl::Minutes(10);
 
   struct Options {
     absl::Duration worker_grace;
     std::function<absl::Time()> clock;
+    // Apart, so that planning never delays a recovery.
+    Offload compile = RunAtOnce;
+    Offload plan = RunAtOnce;
   };
 
   // Picks up the live jobs of `jobs`, which must outlive it.
   static absl::StatusOr<std::unique_ptr<Supervisor>> Create(JobTable& jobs, Options options);
 
-  absl::StatusOr<v1::Job> Submit(AdmittedJob admitted);
-  absl::StatusOr<v1::Job> Cancel(std::string_view id_or_name, bool force);
+  // A repeated `request_id` gives the job that it created.
+  absl::StatusOr<v1::Job> Submit(AdmittedJob admitted, std::string_view request_id = "");
+  Steering& steering() { return steering_; }
 
   // `link` must stay valid until it is detached. Calls for a link that was replaced are ignored.
   absl::Status Attach(const v1::Hello& hello, WorkerLink* link);
@@ -54,42 +56,31 @@ class Supervisor {
 
   // Enforces deadlines, places jobs, saves, and sends acknowledgements and commands. Call it at
   // least every kSweepPeriod. Returns the ids of the jobs that changed.
-  std::vector<std::string> Advance();
+  std::set<std::string> Advance();
 
-  metrics::Snapshot Snapshot();
+  absl::StatusOr<v1::ListWorkersResponse> ListWorkers(const v1::ListWorkersRequest& request) const;
+  metrics::Snapshot Snapshot() const;
 
  private:
-  Supervisor(JobTable& jobs, Options options);
+  Supervisor(JobTable& jobs, std::vector<v1::WorkerRecord> workers, Options options);
 
-  // The job that `rank` belongs to, if it should be running on that worker.
-  LiveJob* Owner(const agent::RankKey& rank, const std::string& worker_id);
-  // Notes that the job must be saved, and that its ranks may need commands.
-  void Changed(const LiveJob& job);
-  void Apply(const std::string& worker_id, const v1::RankEvent& event);
+  void Apply(const std::string& worker_id, const v1::RankEvent& event, absl::Time now);
   void Evict(const std::string& worker_id, const Worker& worker);
-  void EndStray(const std::string& worker_id, const agent::RankKey& rank, WorkerLink& link);
+  // Lets the other parts act on the jobs that changed.
+  void FollowUp(absl::Time now);
+  // A large cluster is scheduled only once a sweep, whatever happens in it.
+  bool IsSmall() const;
 
-  void EnforceDeadlines(absl::Time now);
-  void Schedule(absl::Time now);
-  void Start(LiveJob& job, const Placement& placement, absl::Time now);
-  bool Save();
-
-  JobTable& jobs_;
   const Options options_;
-  WorkerPool workers_;
-  LayoutCache layouts_;
-  // By job id, for each running job.
-  std::map<std::string, Launch> launches_;
-  // When to kill each stray rank that was asked to stop, by worker id and rank.
-  std::map<std::pair<std::string, agent::RankKey>, absl::Time> strays_;
+  Cluster cluster_;
+  Strays strays_;
+  Watchdog watchdog_;
+  Scheduler scheduler_;
+  Launcher launcher_;
+  Steering steering_;
 
-  // The ids of the jobs that Advance has yet to save and announce, and to instruct.
-  std::set<std::string> changed_;
-  std::set<std::string> to_instruct_;
   bool schedule_due_ = true;
-  bool store_failing_ = false;
   absl::Time next_sweep_ = absl::InfinitePast();
-  absl::Time schedule_from_ = absl::InfinitePast();
 };
 
 }  // namespace baton::controller

@@ -1,6 +1,7 @@
 #ifndef BATON_CONTROLLER_SUPERVISOR_FIXTURE_H_
 #define BATON_CONTROLLER_SUPERVISOR_FIXTURE_H_
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -10,7 +11,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "base/testing.h"
+#include "controller/job_queries.h"
 #include "controller/supervisor.h"
 #include "controller/testing.h"
 
@@ -28,8 +31,9 @@ struct FakeWorker final : WorkerLink {
     } else if (message.has_command()) {
       const v1::EngineCommand& command = message.command().command();
       const int rank = message.command().id().rank();
-      commands.push_back(command.has_stop()
-                             ? absl::StrCat("stop ", rank)
+      commands.push_back(command.has_stop() ? absl::StrCat("stop ", rank)
+                         : command.has_save()
+                             ? absl::StrCat("save ", command.save().request())
                              : absl::StrCat("send ", rank, " to ", command.rendezvous().port()));
     }
   }
@@ -45,6 +49,8 @@ struct FakeWorker final : WorkerLink {
   // The latest. Events are for its job and attempt.
   v1::RankAssignment assignment;
   std::optional<absl::Status> closed;
+  // It sends no heartbeats.
+  bool frozen = false;
 };
 
 // A supervisor with a store on disk and a clock that the test moves. Each helper ends with Advance.
@@ -58,20 +64,35 @@ class SupervisorTest : public ::testing::Test {
   void Restart(std::string_view state = "state") {
     supervisor_.reset();
     jobs_.reset();
-    jobs_ = JobTable::Open(JobStore::Open(folder_.Path(state)).value(), now_).value();
-    supervisor_ = Supervisor::Create(*jobs_, {kGrace, [this] { return now_; }}).value();
+    jobs_ = JobTable::Open(JobStore::Open(folder_.Path(state)).value(), policy_, now_).value();
+    const Offload offload = [this](absl::AnyInvocable<void()> work) {
+      if (defer_work_) return deferred_.push_back(std::move(work));
+      work();
+    };
+    supervisor_ =
+        Supervisor::Create(*jobs_, {kGrace, [this] { return now_; }, offload, offload}).value();
   }
 
+  // Workers send heartbeats meanwhile, which say nothing of their ranks.
   void Pass(absl::Duration time) {
-    now_ += time;
-    supervisor_->Advance();
+    for (const absl::Time end = now_ + time; now_ < end;) {
+      now_ = std::min(now_ + absl::Seconds(1), end);
+      for (FakeWorker& worker : workers_) {
+        if (!worker.frozen) supervisor_->Receive(worker.hello.worker_id(), &worker, {});
+      }
+      supervisor_->Advance();
+    }
   }
+  void Sweep() { Pass(Supervisor::kSweepPeriod); }
 
-  FakeWorker& AddWorker(const std::string& name, int slots, v1::Device device = v1::DEVICE_CPU) {
+  FakeWorker& AddWorker(const std::string& name, int slots, v1::Device device = v1::DEVICE_CPU,
+                        std::string_view build = "one") {
     FakeWorker& worker = workers_.emplace_back();
     worker.hello.set_protocol(v1::PROTOCOL_V1);
     worker.hello.set_worker_id(name + "-id");
     worker.hello.set_name(name);
+    worker.hello.set_node(name + "-node");
+    worker.hello.set_build(build);
     worker.hello.set_device(device);
     worker.hello.set_slots(slots);
     worker.hello.set_slot_memory_bytes(1 << 30);
@@ -102,13 +123,33 @@ class SupervisorTest : public ::testing::Test {
     supervisor_->Advance();
     return job;
   }
-  v1::Job Submit(std::string_view name, int ranks) {
-    return Submit(TestJob(folder_, name, ranks)).value();
+  // `extra` is a JobSpec that is merged in.
+  v1::JobSpec Spec(std::string_view name, int ranks, std::string_view extra = "") {
+    v1::JobSpec spec = TestJob(folder_, name, ranks);
+    spec.MergeFrom(testing::ParseProto<v1::JobSpec>(extra));
+    return spec;
+  }
+  v1::Job Submit(std::string_view name, int ranks, std::string_view extra = "") {
+    return Submit(Spec(name, ranks, extra)).value();
   }
 
-  void Cancel(std::string_view name, bool force) {
-    ASSERT_OK(supervisor_->Cancel(name, force));
+  Steering& steering() { return supervisor_->steering(); }
+  // Passes on the answer to a request.
+  template <typename Answer>
+  Answer Then(Answer answer) {
     supervisor_->Advance();
+    return answer;
+  }
+  void Cancel(std::string_view name, bool force) {
+    ASSERT_OK(Then(steering().Cancel(name, force)));
+  }
+  absl::StatusOr<v1::WorkerStatus> Cordon(std::string_view request) {
+    return Then(steering().Cordon(testing::ParseProto<v1::CordonWorkerRequest>(request)));
+  }
+  absl::StatusOr<v1::WorkerStatus> Uncordon(std::string_view request) {
+    auto worker = steering().Uncordon(testing::ParseProto<v1::UncordonWorkerRequest>(request));
+    Sweep();
+    return worker;
   }
 
   void Tell(FakeWorker& worker, const v1::AttachRequest& message) {
@@ -141,11 +182,45 @@ class SupervisorTest : public ::testing::Test {
   }
   void ReportKilled(FakeWorker& worker, int rank) { Report(worker, rank, "exit { killed: true }"); }
 
+  void Crash(FakeWorker& worker, int rank, int signal) {
+    Report(worker, rank, absl::StrCat("exit { description: 'died' signal: ", signal, " }"));
+  }
+  // Rank 0 loads the checkpoint of step `from`, if that is not 0, and trains to step `to`.
+  void Train(FakeWorker& worker, int from, int to) {
+    Emit(worker, 0,
+         absl::StrCat("started { step: ", from, " resumed_from: '",
+                      from > 0 ? absl::StrCat(from) : "", "' }"));
+    for (int step = from + 1; step <= to; ++step) Step(worker, step);
+  }
+  void Saved(FakeWorker& worker, int step, std::string_view extra = "") {
+    Emit(worker, 0, absl::Substitute("checkpoint_saved { step: $0 path: '$0' $1 }", step, extra));
+  }
+  // `text` is a RankHeartbeat. The next sweep judges it.
+  void Beat(FakeWorker& worker, int rank, std::string_view text) {
+    v1::AttachRequest message;
+    v1::RankHeartbeat& report = *message.mutable_heartbeat()->add_ranks();
+    report = testing::ParseProto<v1::RankHeartbeat>(text);
+    *report.mutable_id() = Id(worker, rank);
+    Tell(worker, message);
+  }
+
+  // The texts of the job's events of one kind.
+  std::vector<std::string> Events(v1::EventKind kind, std::string_view name = "job") {
+    v1::ListEventsRequest request;
+    request.set_job(name);
+    const v1::ListEventsResponse response = ListEvents(*jobs_, request).value();
+    std::vector<std::string> texts;
+    for (const v1::JobEvent& event : response.events()) {
+      if (event.kind() == kind) texts.push_back(event.text());
+    }
+    return texts;
+  }
+
   v1::Job Get(std::string_view name = "job") { return jobs_->Get(name).value(); }
 
   std::vector<int> StoredSteps() {
     std::vector<int> numbers;
-    const StepPage page = jobs_->Steps(Get().id(), 0).value();
+    const StepPage page = ReadSteps(*jobs_, Get().id(), 0).value();
     numbers.reserve(page.steps.size());
     for (const v1::StepMetrics& step : page.steps) numbers.push_back(step.step());
     return numbers;
@@ -153,6 +228,11 @@ class SupervisorTest : public ::testing::Test {
 
   const testing::ScratchDirectory folder_;
   absl::Time now_ = absl::FromUnixSeconds(1000);
+  // Takes effect at the next Restart.
+  Policy policy_;
+  // Leaves compiling and planning to the test.
+  bool defer_work_ = false;
+  std::vector<absl::AnyInvocable<void()>> deferred_;
   std::deque<FakeWorker> workers_;
   std::unique_ptr<JobTable> jobs_;
   std::unique_ptr<Supervisor> supervisor_;

@@ -6,6 +6,8 @@ namespace baton::controller {
 namespace {
 
 using ::testing::ElementsAre;
+using testing::FailsWith;
+using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
 TEST_F(SupervisorTest, ARestartedControllerGoesOnAndIgnoresRepeats) {
@@ -53,7 +55,7 @@ TEST_F(SupervisorTest, AfterARestartTheQueueWaitsForAllWorkers) {
   Restart();
   FakeWorker& cpu = AddWorker("cpu", 1);
   FakeWorker& gpu = AddWorker("gpu", 1, v1::DEVICE_CUDA);
-  Pass(Supervisor::kReconnectWait);
+  Pass(Cluster::kReconnectWait);
   EXPECT_THAT(cpu.Take(), IsEmpty());
   EXPECT_THAT(gpu.Take(), ElementsAre("start 0 in 0"));
 }
@@ -61,7 +63,7 @@ TEST_F(SupervisorTest, AfterARestartTheQueueWaitsForAllWorkers) {
 TEST_F(SupervisorTest, ANewStreamReplacesAnOldOneThatSeemsAlive) {
   FakeWorker& old = AddWorker("a", 1);
   Submit("job", 1);
-  FakeWorker fresh = old;
+  FakeWorker& fresh = workers_.emplace_back(old);
   fresh.Take();
   Attach(fresh, {0});
   EXPECT_TRUE(absl::IsAborted(old.closed.value()));
@@ -71,30 +73,6 @@ TEST_F(SupervisorTest, ANewStreamReplacesAnOldOneThatSeemsAlive) {
   EXPECT_EQ(Get().state(), v1::JOB_STATE_SUCCEEDED);
 }
 
-TEST_F(SupervisorTest, ALostWorkerFailsItsJobByNameAndCanChangeNothingLater) {
-  FakeWorker& a = AddWorker("a", 1);
-  FakeWorker& b = AddWorker("b", 1);
-  Submit("job", 2);
-  Step(a, 1);
-  Detach(a);
-  Emit(b, 1, "failed { error: 'connection reset' communication: true }");
-  Report(b, 1, "exit {}");
-  Pass(kGrace - absl::Seconds(1));
-  EXPECT_EQ(Get().state(), v1::JOB_STATE_RUNNING);
-  EXPECT_EQ(supervisor_->Snapshot().away_workers, 1);
-  Pass(absl::Seconds(1));
-  EXPECT_EQ(Get().error().message(), "worker a was lost: no contact for 30s");
-
-  Submit("next", 2);
-  a.Take();
-  Attach(a, {0});
-  EXPECT_THAT(a.Take(), ElementsAre("kill 0"));
-  Step(a, 2);
-  EXPECT_THAT(StoredSteps(), ElementsAre(1));
-  ReportKilled(a, 0);
-  EXPECT_THAT(a.Take(), ElementsAre("start 0 in 0"));
-}
-
 TEST_F(SupervisorTest, RanksOfAnUnknownJobMaySaveBeforeTheyAreKilled) {
   FakeWorker& a = AddWorker("a", 1);
   Submit("job", 1);
@@ -102,7 +80,7 @@ TEST_F(SupervisorTest, RanksOfAnUnknownJobMaySaveBeforeTheyAreKilled) {
   Restart("empty");
   Attach(a, {0});
   EXPECT_THAT(a.Take(), ElementsAre("stop 0"));
-  Pass(Supervisor::kStrayWait);
+  Pass(Strays::kSaveWait);
   EXPECT_THAT(a.Take(), ElementsAre("kill 0"));
 }
 
@@ -137,28 +115,133 @@ TEST_F(SupervisorTest, AWorkerThatShutsDownSendsItsJobBackToTheQueue) {
   EXPECT_THAT(StoredSteps(), ElementsAre(1, 2));
 }
 
-TEST_F(SupervisorTest, NothingIsAcknowledgedOrStartedWhileTheStoreFails) {
+TEST_F(SupervisorTest, ARestartKeepsLogLinesOnceAndTheRanksThatAreGone) {
+  FakeWorker& a = AddWorker("a", 2);
+  Submit("job", 2);
+  const v1::AttachRequest output = Report(a, 1, "output { lines: 'once' }");
+  Finish(a, 0);
+  a.Take();
+  Restart();
+  Attach(a, {1});
+  Tell(a, output);
+  EXPECT_THAT(a.Take(), IsEmpty());
+  Finish(a, 1);
+  EXPECT_EQ(Get().state(), v1::JOB_STATE_SUCCEEDED);
+  EXPECT_EQ(ListLogs(*jobs_, testing::ParseProto<v1::ListLogsRequest>("job: 'job'"))->lines_size(),
+            1);
+}
+
+TEST_F(SupervisorTest, AControllerThatWasFrozenBlamesNoWorker) {
+  AddWorker("a", 1);
+  Submit("job", 1);
+  now_ += 10 * kGrace;
+  supervisor_->Advance();
+  EXPECT_FALSE(Get().has_last_failure());
+  EXPECT_EQ(supervisor_->Snapshot().connected_workers, 1);
+}
+
+TEST_F(SupervisorTest, AJobSubmittedAgainWaitsForTheRanksThatLockItsDirectory) {
   FakeWorker& a = AddWorker("a", 1);
   Submit("job", 1);
-  Submit("next", 1);
-  a.Take();
-  ASSERT_OK_AND_ASSIGN(const auto other, Database::Open(folder_.Path("state/baton.db")));
-  ASSERT_OK(other->Run("BEGIN IMMEDIATE"));
-  Step(a, 1);
-  Finish(a, 0);
-  Pass(absl::Seconds(1));
-  EXPECT_EQ(a.acknowledged, 0);
-  EXPECT_THAT(a.Take(), IsEmpty());
-  EXPECT_FALSE(Submit(TestJob(folder_, "third", 1)).ok());
+  Restart("empty");
+  // It is launched before the old worker is back, and fails on the lock.
+  FakeWorker& b = AddWorker("b", 1);
+  Submit("job", 1);
+  Attach(a, {0});
+  Emit(b, 0, "failed { error: 'in use' invalid_input: true }");
+  Report(b, 0, "exit {}");
+  Pass(absl::Minutes(1));
+  EXPECT_EQ(Get().state(), v1::JOB_STATE_PENDING);
+  EXPECT_THAT(Get().pending_reason(), HasSubstr("are saving and stopping on worker a"));
+  Finish(a, 0, /*stopped=*/true);
+  EXPECT_EQ(Get().state(), v1::JOB_STATE_RUNNING);
+  EXPECT_EQ(Get().restarts(), 0);
+  EXPECT_EQ(a.assignment.history_after(), 0);
+}
 
-  ASSERT_OK(other->Run("ROLLBACK"));
-  Pass(absl::Seconds(1));
-  EXPECT_EQ(a.acknowledged, 3);
-  EXPECT_THAT(a.Take(), ElementsAre("start 0 in 0"));
-  Restart();
-  EXPECT_EQ(Get().state(), v1::JOB_STATE_SUCCEEDED);
+// Another connection's write lock stands in for a full disk.
+class FailingStoreTest : public SupervisorTest {
+ protected:
+  void Break() { ASSERT_OK(other_->Run("BEGIN IMMEDIATE")); }
+  void Mend() {
+    ASSERT_OK(other_->Run("ROLLBACK"));
+    Sweep();
+  }
+
+  const std::unique_ptr<Database> other_ = Database::Open(folder_.Path("state/baton.db")).value();
+};
+
+TEST_F(FailingStoreTest, JobsTrainAndRecoverAndTheStoreCatchesUp) {
+  FakeWorker& a = AddWorker("a", 1);
+  Submit("job", 1);
+  Train(a, 0, 2);
+  Saved(a, 1);
+  Sweep();
+  const int64_t acknowledged = a.acknowledged;
+  Break();
+  Step(a, 3);
+  Crash(a, 0, 9);
+  EXPECT_EQ(a.assignment.attempt(), 2);
+  Train(a, 1, 1);
   EXPECT_THAT(StoredSteps(), ElementsAre(1));
-  EXPECT_TRUE(absl::IsNotFound(jobs_->Get("third").status()));
+  Step(a, 2);
+  Sweep();
+  EXPECT_EQ(a.acknowledged, acknowledged);
+  EXPECT_THAT(StoredSteps(), ElementsAre(1, 2));
+  EXPECT_THAT(Get().warnings(), ElementsAre(HasSubstr("cannot save its state")));
+  EXPECT_TRUE(supervisor_->Snapshot().store_failing);
+  EXPECT_THAT(Submit(Spec("other", 1)), FailsWith("cannot store the job"));
+
+  Mend();
+  EXPECT_EQ(a.acknowledged, a.sequence);
+  EXPECT_THAT(Get().warnings(), IsEmpty());
+  Restart();
+  EXPECT_EQ(Get().attempt(), 2);
+  EXPECT_THAT(StoredSteps(), ElementsAre(1, 2));
+  EXPECT_TRUE(absl::IsNotFound(jobs_->Get("other").status()));
+}
+
+TEST_F(FailingStoreTest, ALaunchThatWasNeverSavedIsStoppedAndItsNumberNotReused) {
+  FakeWorker& a = AddWorker("a", 1);
+  Submit("job", 1);
+  Train(a, 0, 1);
+  Break();
+  const v1::AttachRequest crash = Report(a, 0, "exit { signal: 9 }");
+  ASSERT_EQ(a.assignment.attempt(), 2);
+  supervisor_.reset();
+  ASSERT_OK(other_->Run("ROLLBACK"));
+  Restart();
+  a.Take();
+  v1::Hello hello = a.hello;
+  for (const int attempt : {1, 2}) {
+    *hello.add_ranks()->mutable_id() = agent::IdOf({Get().id(), attempt, 0});
+  }
+  ASSERT_OK(supervisor_->Attach(hello, &a));
+  Tell(a, crash);
+  Pass(Cluster::kReconnectWait);
+  EXPECT_THAT(a.Take(), ElementsAre("stop 0"));
+  Finish(a, 0, /*stopped=*/true);
+  EXPECT_EQ(a.assignment.attempt(), 3);
+}
+
+TEST(Journal, ShedsWhatDoesNotFitAndRemembersTheGap) {
+  TrackedRecord record({});
+  const Policy policy;
+  Journal journal(record, policy, {.step = 10});
+  journal.AddEvent(v1::EVENT_KIND_NOTICE, "kept", absl::UnixEpoch());
+  journal.AddOutput(0, testing::ParseProto<v1::RankOutput>("lines: 'shed'"), absl::UnixEpoch());
+  for (int step = 11; step <= 1000; ++step) {
+    journal.AddStep(testing::ParseProto<v1::StepMetrics>(absl::StrCat("step: ", step)));
+  }
+  EXPECT_EQ(journal.complete_steps(), 1000);
+  journal.Shed(1000);
+  EXPECT_THAT(journal.unsaved().log.added, IsEmpty());
+  EXPECT_EQ(journal.unsaved().events.added.size(), 1);
+  EXPECT_LT(journal.unsaved().steps.added.size(), 30);
+  EXPECT_EQ(journal.unsaved().steps.added.back().number, 1000);
+  EXPECT_EQ(journal.complete_steps(), 10);
+  journal.Rewind(10);
+  EXPECT_FALSE(record->has_gap_after());
 }
 
 }  // namespace

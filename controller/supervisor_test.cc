@@ -36,7 +36,7 @@ TEST_F(SupervisorTest, RunsAJobAcrossWorkers) {
   Finish(a, 1);
   Emit(b, 2, "finished {}");
   EXPECT_EQ(Get().state(), v1::JOB_STATE_RUNNING);
-  now_ += absl::Seconds(5);
+  Pass(absl::Seconds(5));
   Report(b, 2, "exit { clean: true }");
 
   const v1::Job job = Get();
@@ -49,10 +49,11 @@ TEST_F(SupervisorTest, RunsAJobAcrossWorkers) {
   EXPECT_EQ(job.ranks(2).worker(), "b");
   EXPECT_EQ(job.end_time().seconds() - job.start_time().seconds(), 5);
   EXPECT_THAT(StoredSteps(), ElementsAre(1, 2));
-  EXPECT_EQ(jobs_->Steps(job.id(), 2)->steps[0].expert_load_size(), 0);
+  EXPECT_EQ(ReadSteps(*jobs_, job.id(), 2)->steps[0].expert_load_size(), 0);
+  Sweep();
   EXPECT_EQ(a.acknowledged, a.sequence);
   EXPECT_EQ(supervisor_->Snapshot().jobs.size(), 1);
-  now_ += absl::Minutes(5);
+  Pass(absl::Minutes(5));
   EXPECT_THAT(supervisor_->Snapshot().jobs, IsEmpty());
   EXPECT_EQ(supervisor_->Snapshot().slots[v1::DEVICE_CUDA].free, 3);
 }
@@ -79,18 +80,18 @@ TEST_F(SupervisorTest, ListsInPagesNewestFirst) {
   Cancel("b", /*force=*/false);
   v1::ListJobsRequest request;
   request.set_page_size(2);
-  ASSERT_OK_AND_ASSIGN(auto page, jobs_->List(request));
+  ASSERT_OK_AND_ASSIGN(auto page, ListJobs(*jobs_, request));
   ASSERT_EQ(page.jobs_size(), 2);
   EXPECT_EQ(page.jobs(0).name(), "c");
   EXPECT_EQ(page.jobs(1).state(), v1::JOB_STATE_CANCELLED);
   EXPECT_FALSE(page.jobs(0).has_spec());
   request.set_page_token(page.next_page_token());
-  ASSERT_OK_AND_ASSIGN(page, jobs_->List(request));
+  ASSERT_OK_AND_ASSIGN(page, ListJobs(*jobs_, request));
   ASSERT_EQ(page.jobs_size(), 1);
   EXPECT_EQ(page.jobs(0).name(), "a");
   EXPECT_EQ(page.next_page_token(), "");
   request.set_page_token("x");
-  EXPECT_THAT(jobs_->List(request), FailsWith("page_token"));
+  EXPECT_THAT(ListJobs(*jobs_, request), FailsWith("page_token"));
 }
 
 TEST_F(SupervisorTest, BlamesTheRootCauseAndFreesSlotsOnlyWhenProcessesAreGone) {
@@ -106,7 +107,7 @@ TEST_F(SupervisorTest, BlamesTheRootCauseAndFreesSlotsOnlyWhenProcessesAreGone) 
   Report(a, 2, "exit { description: 'exited with status 1' }");
   EXPECT_EQ(Get().state(), v1::JOB_STATE_RUNNING);
   EXPECT_TRUE(Get().stopping());
-  EXPECT_EQ(Get("next").pending_reason(), "needs 3 cpu slots, but 2 of 3 are free");
+  EXPECT_EQ(Get("next").pending_reason(), "needs 3 cpu slots, but 0 of 3 are free");
 
   ReportKilled(a, 1);
   EXPECT_EQ(Get().state(), v1::JOB_STATE_FAILED);
@@ -122,7 +123,7 @@ TEST_F(SupervisorTest, ASilentDeathIsReportedWithItsSignalAndOutput) {
   Emit(a, 0, kBrokenPipe);
   Report(a, 0, "exit {}");
   Report(a, 1, "exit { description: 'was killed by signal 11' log_tail: 'stack' }");
-  const v1::JobError error = Get().error();
+  const v1::JobError error = Get().last_failure();
   EXPECT_EQ(error.message(), "baton-engine was killed by signal 11");
   EXPECT_EQ(error.rank(), 1);
   EXPECT_EQ(error.worker(), "a");
@@ -135,17 +136,17 @@ TEST_F(SupervisorTest, AFailedCollectiveIsTheErrorIfNoCauseTurnsUp) {
   a.Take();
   Emit(a, 1, kBrokenPipe);
   Report(a, 1, "exit {}");
-  Pass(LiveJob::kRootCauseWait);
+  Pass(Attempt::kRootCauseWait);
   EXPECT_THAT(a.Take(), ElementsAre("kill 0"));
   ReportKilled(a, 0);
-  EXPECT_EQ(Get().error().message(), "connection reset");
+  EXPECT_EQ(Get().last_failure().message(), "connection reset");
 }
 
 TEST_F(SupervisorTest, ARankThatHangsAfterFinishingDoesNotSpoilTheJob) {
   FakeWorker& a = AddWorker("a", 1);
   Submit("job", 1);
   Emit(a, 0, "finished {}");
-  Pass(LiveJob::kExitWait);
+  Pass(Attempt::kExitWait);
   EXPECT_THAT(a.Take(), ElementsAre("start 0 in 0", "kill 0"));
   Report(a, 0, "exit { killed: true description: 'was killed' }");
   EXPECT_EQ(Get().state(), v1::JOB_STATE_SUCCEEDED);
@@ -157,7 +158,7 @@ TEST_F(SupervisorTest, CancelAsksFirstAndKillsOnlyWhenForced) {
   Submit("job", 2);
   a.Take();
   Cancel("job", /*force=*/false);
-  Pass(absl::Hours(1));
+  Pass(absl::Minutes(20));
   EXPECT_THAT(a.Take(), ElementsAre("stop 0", "stop 1"));
   Cancel("job", /*force=*/true);
   EXPECT_THAT(a.Take(), ElementsAre("kill 0", "kill 1"));

@@ -1,10 +1,12 @@
 #include "controller/worker_pool.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/terminal_text.h"
 #include "spec/names.h"
 
 namespace baton::controller {
@@ -37,24 +39,28 @@ Worker* WorkerPool::Find(const std::string& id) {
 Worker& WorkerPool::Expect(const std::string& id, const std::string& name, absl::Time now) {
   Worker& worker = workers_[id];
   worker.name = name;
-  worker.away_since = now;
+  worker.last_contact = now;
   return worker;
 }
 
-absl::Status WorkerPool::Attach(const v1::Hello& hello, WorkerLink* link) {
+absl::Status WorkerPool::Attach(const v1::Hello& hello, WorkerLink* link, absl::Time now) {
   RETURN_IF_ERROR(CheckHello(hello));
   Worker& worker = workers_[hello.worker_id()];
   if (worker.link != nullptr) worker.link->Close(absl::AbortedError("the worker has reconnected"));
   worker.name = hello.name();
+  worker.node = hello.node();
+  worker.build = hello.build();
   worker.device = hello.device();
   worker.slots = hello.slots();
   worker.slot_memory = hello.slot_memory_bytes();
   worker.link = link;
+  worker.last_contact = now;
   worker.received = 0;
   for (const v1::HeldRank& rank : hello.ranks())
     worker.ranks[agent::KeyOf(rank.id())] = rank.slot();
-  LOG(INFO) << "Worker " << worker.name << " connected; " << spec::EnumName(worker.device)
-            << " slots: " << worker.slots << ", ranks: " << hello.ranks_size();
+  LOG(INFO) << "Worker " << TerminalLine(worker.name) << " connected; "
+            << spec::EnumName(worker.device) << " slots: " << worker.slots
+            << ", ranks: " << hello.ranks_size();
   v1::AttachResponse welcome;
   welcome.mutable_welcome();
   link->Send(std::move(welcome));
@@ -63,37 +69,34 @@ absl::Status WorkerPool::Attach(const v1::Hello& hello, WorkerLink* link) {
 
 void WorkerPool::Detach(const std::string& id, absl::Time now) {
   Worker& worker = workers_.at(id);
-  LOG(INFO) << "Worker " << worker.name << " disconnected; ranks: " << worker.ranks.size();
+  LOG(INFO) << "Worker " << TerminalLine(worker.name)
+            << " disconnected; ranks: " << worker.ranks.size();
   worker.link = nullptr;
-  worker.away_since = now;
+  worker.last_contact = now;
   owed_.erase(id);
   leaving_.erase(id);
   if (worker.ranks.empty()) workers_.erase(id);
 }
 
-std::map<std::string, Worker> WorkerPool::RemoveAwaySince(absl::Time time) {
+std::map<std::string, Worker> WorkerPool::RemoveLost(absl::Duration grace, absl::Time now) {
   std::map<std::string, Worker> lost;
   for (auto next = workers_.begin(); next != workers_.end();) {
     const auto entry = next++;
-    if (entry->second.link == nullptr && entry->second.away_since <= time) {
-      lost.insert(workers_.extract(entry));
-    }
+    WorkerLink* link = entry->second.link;
+    const absl::Duration limit = link == nullptr ? grace : grace + kHeartbeatPeriod;
+    if (now - entry->second.last_contact < limit) continue;
+    if (link != nullptr) link->Close(absl::UnavailableError("the worker was silent for too long"));
+    owed_.erase(entry->first);
+    leaving_.erase(entry->first);
+    lost.insert(workers_.extract(entry));
   }
   return lost;
 }
 
-std::vector<Offer> WorkerPool::Offers() const {
-  std::vector<Offer> offers;
-  for (const auto& [id, worker] : workers_) {
-    if (worker.link == nullptr || leaving_.contains(id)) continue;
-    std::set<int> busy;
-    for (const auto& [rank, slot] : worker.ranks) busy.insert(slot);
-    offers.push_back({id, worker.name, worker.device, worker.slots, {}, worker.slot_memory});
-    for (int slot = 0; slot < worker.slots; ++slot) {
-      if (!busy.contains(slot)) offers.back().free_slots.push_back(slot);
-    }
+void WorkerPool::Excuse(absl::Duration pause, absl::Time now) {
+  for (auto& [id, worker] : workers_) {
+    worker.last_contact = std::min(worker.last_contact + pause, now);
   }
-  return offers;
 }
 
 void WorkerPool::Received(const std::string& id, const v1::RankEvent& event) {
@@ -104,7 +107,9 @@ void WorkerPool::Received(const std::string& id, const v1::RankEvent& event) {
 }
 
 void WorkerPool::Leave(const std::string& id) {
-  LOG(INFO) << "Worker " << workers_.at(id).name << " is shutting down";
+  Worker& worker = workers_.at(id);
+  LOG(INFO) << "Worker " << TerminalLine(worker.name) << " is shutting down";
+  worker.leaving = true;
   leaving_.insert(id);
 }
 
@@ -132,6 +137,13 @@ v1::AttachResponse StopCommand(const agent::RankKey& rank) {
   v1::AttachResponse message;
   *message.mutable_command()->mutable_id() = agent::IdOf(rank);
   message.mutable_command()->mutable_command()->mutable_stop();
+  return message;
+}
+
+v1::AttachResponse SaveCommand(const agent::RankKey& rank, int64_t request) {
+  v1::AttachResponse message;
+  *message.mutable_command()->mutable_id() = agent::IdOf(rank);
+  message.mutable_command()->mutable_command()->mutable_save()->set_request(request);
   return message;
 }
 

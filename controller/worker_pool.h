@@ -5,12 +5,10 @@
 #include <map>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "baton/v1/worker.pb.h"
-#include "controller/placement.h"
 #include "worker/agent/rank_key.h"
 
 namespace baton::controller {
@@ -26,12 +24,17 @@ class WorkerLink {
 
 struct Worker {
   std::string name;
+  std::string node;
+  std::string build;
   v1::Device device = v1::DEVICE_UNSPECIFIED;
+  // 0 until it has connected to this controller process.
   int slots = 0;
   int64_t slot_memory = 0;
   // Null while the worker is away.
   WorkerLink* link = nullptr;
-  absl::Time away_since;
+  bool leaving = false;
+  // Its last message, or the end of its stream.
+  absl::Time last_contact;
   // The slot of each rank whose process may exist there.
   std::map<agent::RankKey, int> ranks;
   // The last event that arrived on this stream.
@@ -41,6 +44,8 @@ struct Worker {
 // The workers, what occupies their slots, and what they are owed. For one thread at a time.
 class WorkerPool {
  public:
+  static constexpr absl::Duration kHeartbeatPeriod = absl::Seconds(1);
+
   // Null if the worker is unknown.
   Worker* Find(const std::string& id);
   const std::map<std::string, Worker>& workers() const { return workers_; }
@@ -49,13 +54,14 @@ class WorkerPool {
   Worker& Expect(const std::string& id, const std::string& name, absl::Time now);
 
   // Checks the hello and welcomes the worker, closing any older link of its.
-  absl::Status Attach(const v1::Hello& hello, WorkerLink* link);
+  absl::Status Attach(const v1::Hello& hello, WorkerLink* link, absl::Time now);
   // Forgets the worker unless it has ranks.
   void Detach(const std::string& id, absl::Time now);
-  // Removes and returns the workers that have been away since `time` or longer.
-  std::map<std::string, Worker> RemoveAwaySince(absl::Time time);
-
-  std::vector<Offer> Offers() const;
+  // Removes and returns the workers that have been away for `grace`, or whose heartbeat is that
+  // late. Their links are closed.
+  std::map<std::string, Worker> RemoveLost(absl::Duration grace, absl::Time now);
+  // The controller did not listen for this long, which is no worker's fault.
+  void Excuse(absl::Duration pause, absl::Time now);
 
   // Notes an event, to be acknowledged once it is stored.
   void Received(const std::string& id, const v1::RankEvent& event);
@@ -75,6 +81,7 @@ class WorkerPool {
 // Commands about one rank.
 v1::AttachResponse KillCommand(const agent::RankKey& rank);
 v1::AttachResponse StopCommand(const agent::RankKey& rank);
+v1::AttachResponse SaveCommand(const agent::RankKey& rank, int64_t request);
 v1::AttachResponse RendezvousCommand(const agent::RankKey& rank, const v1::Rendezvous& rendezvous);
 
 }  // namespace baton::controller

@@ -16,7 +16,10 @@ cc_library(
 cc_library(
     name = "snapshot",
     hdrs = ["snapshot.h"],
-    deps = ["//proto:client"],
+    deps = [
+        "//proto:client",
+        "@libs//:absl",
+    ],
 )
 
 cc_library(

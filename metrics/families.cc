@@ -39,6 +39,8 @@ class Gauges {
 };
 
 void AddCluster(const Snapshot& snapshot, Gauges& gauges) {
+  gauges.Set("baton_database_failing", "1 while the controller cannot write its database.", {},
+             snapshot.store_failing);
   for (int number = v1::JOB_STATE_PENDING; number <= v1::JobState_MAX; ++number) {
     const auto state = static_cast<v1::JobState>(number);
     const auto count = snapshot.jobs_by_state.find(state);
@@ -53,14 +55,16 @@ void AddCluster(const Snapshot& snapshot, Gauges& gauges) {
     const auto found = snapshot.slots.find(device);
     const Snapshot::Slots slots = found == snapshot.slots.end() ? Snapshot::Slots() : found->second;
     for (const auto& [state, count] :
-         {std::pair("free", slots.free), std::pair("busy", slots.busy)}) {
+         {std::pair("free", slots.free), std::pair("busy", slots.busy),
+          std::pair("cordoned", slots.cordoned), std::pair("quarantined", slots.quarantined)}) {
       gauges.Set("baton_slots", "Slots of the workers that take ranks.",
                  {{"device", spec::EnumName(device)}, {"state", state}}, count);
     }
   }
 }
 
-void AddJob(const v1::Job& job, Gauges& gauges) {
+void AddJob(const Snapshot::Job& shown, absl::Time now, Gauges& gauges) {
+  const v1::Job& job = shown.status;
   const auto set = [&](std::string_view name, std::string_view help, double value,
                        Labels labels = {}) {
     // Prometheus uses "job" for the scrape target.
@@ -72,12 +76,24 @@ void AddJob(const v1::Job& job, Gauges& gauges) {
   set("baton_job_running", "1 while the job runs, otherwise 0.",
       job.state() == v1::JOB_STATE_RUNNING);
   set("baton_job_ranks", "The ranks that the job needs.", job.world_size());
+  set("baton_job_running_ranks", "The ranks that hold slots.", shown.running_ranks);
+  set("baton_job_restarts", "Launches that followed a failure.", job.restarts());
+  set("baton_job_warnings", "What is wrong with the job now, such as a full disk.",
+      job.warnings_size());
+  set("baton_job_failed_saves", "Checkpoints that could not be saved.", shown.failed_saves);
+  if (shown.checkpoint_time) {
+    set("baton_job_checkpoint_age_seconds", "The time since the newest checkpoint.",
+        absl::ToDoubleSeconds(now - *shown.checkpoint_time));
+  }
   if (job.has_last_checkpoint()) {
     set("baton_job_checkpoint_step", "The step of the newest checkpoint.",
         job.last_checkpoint().step());
   }
-  // A job that is back in the queue has no throughput to report.
-  if (job.state() == v1::JOB_STATE_PENDING || !job.has_latest_metrics()) return;
+  // A job that is between attempts has no throughput to report.
+  const bool between = job.state() == v1::JOB_STATE_PENDING ||
+                       job.state() == v1::JOB_STATE_RECOVERING ||
+                       job.state() == v1::JOB_STATE_PAUSED;
+  if (between || !job.has_latest_metrics()) return;
 
   const v1::StepMetrics& step = job.latest_metrics();
   set("baton_job_lm_loss", "The last step's language-model loss.", step.lm_loss());
@@ -118,7 +134,7 @@ void AddJob(const v1::Job& job, Gauges& gauges) {
 std::vector<prometheus::MetricFamily> ToFamilies(const Snapshot& snapshot) {
   Gauges gauges;
   AddCluster(snapshot, gauges);
-  for (const v1::Job& job : snapshot.jobs) AddJob(job, gauges);
+  for (const Snapshot::Job& job : snapshot.jobs) AddJob(job, snapshot.time, gauges);
   return std::move(gauges).Take();
 }
 

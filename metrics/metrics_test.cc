@@ -61,8 +61,11 @@ std::string Scrape(const Snapshot& snapshot) {
 
 TEST(Families, DescribeTheClusterAndItsLiveJobs) {
   Snapshot snapshot;
-  snapshot.jobs.push_back(ParseProto<v1::Job>(R"pb(
+  Snapshot::Job& job = snapshot.jobs.emplace_back();
+  job.status = ParseProto<v1::Job>(R"pb(
     name: "a"
+    restarts: 2
+    warnings: "full"
     state: JOB_STATE_RUNNING
     step: 7
     latest_validation { loss: 3 }
@@ -78,10 +81,12 @@ TEST(Families, DescribeTheClusterAndItsLiveJobs) {
         tokens: [ 10, 22 ]
       }
     }
-  )pb"));
+  )pb");
+  job.failed_saves = 4;
+  job.checkpoint_time = snapshot.time - absl::Seconds(90);
   snapshot.jobs_by_state[v1::JOB_STATE_RUNNING] = 1;
   snapshot.connected_workers = 2;
-  snapshot.slots[v1::DEVICE_CUDA] = {.free = 5, .busy = 3};
+  snapshot.slots[v1::DEVICE_CUDA] = {.free = 5, .busy = 3, .cordoned = 2, .quarantined = 1};
   for (const char* line : {
            R"(baton_job_step{job_name="a"} 7)",
            R"(baton_job_lm_loss{job_name="a"} 2.5)",
@@ -92,6 +97,13 @@ TEST(Families, DescribeTheClusterAndItsLiveJobs) {
            R"(baton_job_tokens_per_second{job_name="a"} 900)",
            R"(baton_job_phase_seconds{job_name="a",phase="forward"} 0.25)",
            R"(baton_job_expert_tokens{job_name="a",layer="4",expert="1"} 22)",
+           R"(baton_job_restarts{job_name="a"} 2)",
+           R"(baton_job_warnings{job_name="a"} 1)",
+           R"(baton_job_failed_saves{job_name="a"} 4)",
+           R"(baton_job_checkpoint_age_seconds{job_name="a"} 90)",
+           R"(baton_slots{device="cuda",state="cordoned"} 2)",
+           R"(baton_slots{device="cuda",state="quarantined"} 1)",
+           R"(baton_database_failing 0)",
            R"(baton_jobs{state="running"} 1)",
            R"(baton_jobs{state="cancelled"} 0)",
            R"(baton_workers{state="connected"} 2)",
@@ -99,8 +111,15 @@ TEST(Families, DescribeTheClusterAndItsLiveJobs) {
        }) {
     EXPECT_THAT(Scrape(snapshot), HasSubstr(absl::StrCat("\n", line, "\n")));
   }
-  snapshot.jobs[0].set_state(v1::JOB_STATE_PENDING);
+  job.status.set_state(v1::JOB_STATE_PENDING);
   EXPECT_THAT(Scrape(snapshot), Not(HasSubstr("tokens_per_second")));
+}
+
+TEST(Families, KeepALabelsTextInsideItsQuotes) {
+  Snapshot snapshot;
+  v1::Job& job = snapshot.jobs.emplace_back().status;
+  (*job.mutable_latest_metrics()->mutable_phase_seconds())["x\"} 1\nforged"] = 2;
+  EXPECT_THAT(Scrape(snapshot), HasSubstr(R"(phase="x\"} 1\nforged"} 2)"));
 }
 
 TEST(Exporter, PicksAPortAndNamesOneThatIsTaken) {

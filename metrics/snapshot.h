@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "baton/v1/client.pb.h"
 
 namespace baton::metrics {
@@ -14,10 +16,25 @@ struct Snapshot {
   struct Slots {
     int free = 0;
     int busy = 0;
+    // Whether or not a rank still runs there.
+    int cordoned = 0;
+    int quarantined = 0;
   };
 
+  struct Job {
+    v1::Job status;
+    int64_t failed_saves = 0;
+    // Fewer than it needs while it is shrunk.
+    int running_ranks = 0;
+    // When it saved its newest checkpoint, or resumed from one that it had not saved.
+    std::optional<absl::Time> checkpoint_time = std::nullopt;
+  };
+
+  absl::Time time;
+  // The database cannot be written.
+  bool store_failing = false;
   // The live ones and those that have just ended, each name once.
-  std::vector<v1::Job> jobs;
+  std::vector<Job> jobs;
   std::map<v1::JobState, int64_t> jobs_by_state;
   int connected_workers = 0;
   // Disconnected with ranks, and still within the grace period.

@@ -68,6 +68,7 @@ class AgentTest : public ::testing::Test {
     v1::SubmitJobRequest request;
     *request.mutable_spec() = controller::TestJob(folder_, name, ranks);
     request.mutable_spec()->mutable_training()->set_steps(steps);
+    request.mutable_spec()->mutable_recovery()->set_max_restarts(0);
     v1::SubmitJobResponse response;
     Call call;
     const grpc::Status status = stub_->SubmitJob(&call, request, &response);

@@ -1,0 +1,124 @@
+#include "controller/spec_change.h"
+
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "preflight/resume.h"
+#include "spec/fields.h"
+#include "spec/resolve.h"
+
+namespace baton::controller {
+namespace {
+
+using Settings = std::map<std::string, std::string>;
+
+constexpr char kSources[] = "data.sources";
+
+// Adds the single values below `message`, which lies at `prefix` in `job`.
+void AddValues(const v1::JobSpec& job, const google::protobuf::Message& message,
+               const std::string& prefix, Settings& settings) {
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  message.GetReflection()->ListFields(message, &fields);
+  for (const google::protobuf::FieldDescriptor* field : fields) {
+    if (field->is_repeated()) continue;
+    const std::string key = absl::StrCat(prefix, field->name());
+    if (field->message_type() != nullptr) {
+      AddValues(job, message.GetReflection()->GetMessage(message, field), key + ".", settings);
+    } else {
+      settings[key] = spec::ValueText(job, key).value_or("none");
+    }
+  }
+}
+
+// By key, as a job file would write them.
+Settings SettingsOf(const v1::JobSpec& job) {
+  Settings settings;
+  AddValues(job, job, "", settings);
+  const auto add_source = [](std::string* out, const v1::DataSource& source) {
+    absl::StrAppend(out, source.path(), " x ", spec::NumberText(source.weight()));
+  };
+  settings[kSources] =
+      absl::StrCat("[", absl::StrJoin(job.data().sources(), ", ", add_source), "]");
+  settings["data.split"] = absl::StrCat("[", absl::StrJoin(job.data().split(), ", "), "]");
+  settings["parallelism.stage_layers"] =
+      absl::StrCat("[", absl::StrJoin(job.parallelism().stage_layers(), ", "), "]");
+  return settings;
+}
+
+std::vector<std::string> Differences(const v1::JobSpec& from, const v1::JobSpec& to) {
+  Settings before = SettingsOf(from);
+  Settings after = SettingsOf(to);
+  for (const auto& [key, value] : before) after.try_emplace(key, "none");
+  std::vector<std::string> differences;
+  for (const auto& [key, value] : after) {
+    const std::string& old = before.try_emplace(key, "none").first->second;
+    if (old != value) differences.push_back(absl::StrCat(key, ": ", old, " -> ", value));
+  }
+  return differences;
+}
+
+// The spec as its owner last gave it, but for the device.
+v1::JobSpec PresentSpec(const v1::JobRecord& record) {
+  if (record.has_next_spec()) return record.next_spec();
+  v1::JobSpec spec = record.job().spec();
+  if (record.automatic_layout()) {
+    spec.clear_parallelism();
+    spec.mutable_parallelism()->set_automatic(true);
+  }
+  return spec;
+}
+
+std::vector<std::string> Refusals(const v1::JobRecord& record, const v1::JobSpec& present,
+                                  const AdmittedJob& wanted) {
+  std::vector<std::string> refusals;
+  const auto keep = [&](std::string_view key, const std::string& is, const std::string& was) {
+    if (is != was) refusals.push_back(absl::StrCat(key, ": is ", is, ", but the job has ", was));
+  };
+  keep("name", wanted.spec.name(), present.name());
+  keep("checkpoint.directory", wanted.checkpoint_directory, record.checkpoint_directory());
+  keep("data.tokenizer", wanted.spec.data().tokenizer(), present.data().tokenizer());
+
+  v1::CheckpointManifest checkpoint;
+  *checkpoint.mutable_job() = present;
+  const v1::Job& job = record.job();
+  checkpoint.set_step(record.has_rollback()  ? record.rollback().step()
+                      : record.has_attempt() ? job.step()
+                                             : job.last_checkpoint().step());
+  for (const auto& [key, message] :
+       preflight::ResumeDifferences(wanted.spec, nullptr, checkpoint)) {
+    if (key != kSources) refusals.push_back(absl::StrCat(key, ": ", message));
+  }
+  return refusals;
+}
+
+}  // namespace
+
+absl::StatusOr<SpecChange> ChangeSpec(const v1::JobRecord& record, AdmittedJob wanted) {
+  const v1::JobSpec present = PresentSpec(record);
+  const std::vector<std::string> refusals = Refusals(record, present, wanted);
+  if (!refusals.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "job ", present.name(), " cannot go on with these changes; submit a new job instead:\n",
+        absl::StrJoin(refusals, "\n")));
+  }
+  v1::JobSpec& spec = wanted.spec;
+  // What the first launch fixed stays, unless the new spec says otherwise.
+  if (spec.device() == v1::DEVICE_AUTO && record.job().attempt() > 0) {
+    spec.set_device(present.device());
+  }
+  if (spec.device() != v1::DEVICE_AUTO && record.job().attempt() > 0) {
+    spec = spec::OnDevice(spec, spec.device());
+  }
+  // It stays set, since the latest checkpoint may still have an earlier blend.
+  if (present.checkpoint().allow_new_blend()) spec.mutable_checkpoint()->set_allow_new_blend(true);
+  std::vector<std::string> differences = Differences(present, spec);
+  if (SettingsOf(present)[kSources] != SettingsOf(spec)[kSources]) {
+    spec.mutable_checkpoint()->set_allow_new_blend(true);
+  }
+  return SpecChange{std::move(spec), std::move(differences)};
+}
+
+}  // namespace baton::controller
