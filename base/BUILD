@@ -7,6 +7,13 @@ cc_library(
 )
 
 cc_library(
+    name = "activity",
+    srcs = ["activity.cc"],
+    hdrs = ["activity.h"],
+    deps = ["@libs//:absl"],
+)
+
+cc_library(
     name = "message_channel",
     srcs = ["message_channel.cc"],
     hdrs = ["message_channel.h"],
@@ -45,6 +52,7 @@ cc_library(
         "file_system.h",
     ],
     deps = [
+        ":activity",
         ":status_macros",
         "@libs//:absl",
     ],

@@ -14,10 +14,15 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
+#include "base/activity.h"
 #include "base/status_macros.h"
 
 namespace baton {
 namespace {
+
+// No one call has so much to do that slow storage would look like a hang.
+constexpr int64_t kLargestTransfer = 16 << 20;
+constexpr int64_t kMostUnsyncedBytes = 256 << 20;
 
 absl::Status Failure(std::string_view action, std::string_view path, int error = errno) {
   const std::string message = absl::StrCat("cannot ", action, " ", path);
@@ -52,7 +57,7 @@ class PosixReadableFile final : public ReadableFile {
   absl::Status Read(int64_t offset, int64_t count, void* destination) const override {
     for (int64_t done = 0; done < count;) {
       const ssize_t read = pread(descriptor_.get(), static_cast<char*>(destination) + done,
-                                 count - done, offset + done);
+                                 std::min(count - done, kLargestTransfer), offset + done);
       if (read < 0 && errno == EINTR) continue;
       if (read < 0) return Failure("read", path_);
       if (read == 0) {
@@ -60,6 +65,7 @@ class PosixReadableFile final : public ReadableFile {
             absl::StrCat(path_, " is cut short: it ends before byte ", offset + count));
       }
       done += read;
+      Activity::Current().Tick();
     }
     return absl::OkStatus();
   }
@@ -77,21 +83,29 @@ class PosixWritableFile final : public WritableFile {
 
   absl::Status Append(std::string_view bytes) override {
     while (!bytes.empty()) {
-      const ssize_t written = write(descriptor_.get(), bytes.data(), bytes.size());
+      const ssize_t written =
+          write(descriptor_.get(), bytes.data(), std::min(std::ssize(bytes), kLargestTransfer));
       if (written < 0 && errno == EINTR) continue;
       if (written < 0) return Failure("write", path_);
       bytes.remove_prefix(written);
+      Activity::Current().Tick();
+      unsynced_ += written;
+      if (unsynced_ >= kMostUnsyncedBytes) RETURN_IF_ERROR(Sync());
     }
     return absl::OkStatus();
   }
 
   absl::Status Sync() override {
-    return fdatasync(descriptor_.get()) == 0 ? absl::OkStatus() : Failure("sync", path_);
+    if (fdatasync(descriptor_.get()) != 0) return Failure("sync", path_);
+    Activity::Current().Tick();
+    unsynced_ = 0;
+    return absl::OkStatus();
   }
 
  private:
   const std::string path_;
   const Descriptor descriptor_;
+  int64_t unsynced_ = 0;
 };
 
 class PosixLock final : public FileLock {
@@ -105,6 +119,7 @@ class PosixLock final : public FileLock {
 class PosixFileSystem final : public FileSystem {
  public:
   absl::StatusOr<FileInfo> Stat(const std::string& path) override {
+    Activity::Current().Tick();
     struct stat info = {};
     if (lstat(path.c_str(), &info) != 0) return Failure("find", path);
     const bool is_link = S_ISLNK(info.st_mode);
@@ -126,6 +141,7 @@ class PosixFileSystem final : public FileSystem {
   }
 
   absl::StatusOr<std::unique_ptr<ReadableFile>> Open(const std::string& path) override {
+    Activity::Current().Tick();
     Descriptor descriptor(path, O_RDONLY);
     struct stat info = {};
     if (!descriptor.is_open() || fstat(descriptor.get(), &info) != 0) return Failure("open", path);
@@ -150,6 +166,7 @@ class PosixFileSystem final : public FileSystem {
   }
 
   absl::Status Remove(const std::string& path) override {
+    Activity::Current().Tick();
     return std::remove(path.c_str()) == 0 ? absl::OkStatus() : Failure("remove", path);
   }
 
@@ -158,6 +175,7 @@ class PosixFileSystem final : public FileSystem {
     if (!descriptor.is_open()) return Failure("open", path);
     // Some network file systems have nothing to sync here, and say so with EINVAL.
     if (fsync(descriptor.get()) != 0 && errno != EINVAL) return Failure("sync", path);
+    Activity::Current().Tick();
     return absl::OkStatus();
   }
 
