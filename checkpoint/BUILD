@@ -60,11 +60,35 @@ cc_library(
         ":directory",
         ":manifest",
         ":safetensors",
+        "//base:activity",
         "//base:file_system",
         "//base:status_macros",
         "//proto:checkpoint",
         "//proto:metrics",
         "//spec:parameters",
+    ],
+)
+
+cc_library(
+    name = "pin",
+    srcs = ["pin.cc"],
+    hdrs = ["pin.h"],
+    deps = [
+        ":directory",
+        "//base:file_system",
+        "//base:status_macros",
+    ],
+)
+
+cc_library(
+    name = "resume_points",
+    srcs = ["resume_points.cc"],
+    hdrs = ["resume_points.h"],
+    deps = [
+        ":directory",
+        ":reader",
+        "//base:status_macros",
+        "//proto:job",
     ],
 )
 
@@ -75,6 +99,7 @@ cc_library(
     deps = [
         ":directory",
         ":manifest",
+        ":pin",
         "//base:file_system",
         "//base:status_macros",
         "//proto:checkpoint",
@@ -162,8 +187,10 @@ cc_test(
         ":hugging_face",
         ":initial_weights",
         ":manifest",
+        ":pin",
         ":random_weights",
         ":reader",
+        ":resume_points",
         ":safetensors",
         ":writer",
         "//base:file_faults",

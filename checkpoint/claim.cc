@@ -10,6 +10,7 @@
 #include "base/status_macros.h"
 #include "checkpoint/directory.h"
 #include "checkpoint/manifest.h"
+#include "checkpoint/pin.h"
 #include "google/protobuf/json/json.h"
 
 namespace baton::checkpoint {
@@ -41,24 +42,38 @@ absl::StatusOr<std::optional<v1::DirectoryOwner>> LiveOwner(const std::string& d
   return owner;
 }
 
-// The latest live attempt's owner, disregarding those of `job_id`.
+// The latest live attempt's owner, disregarding those that `claimant`, if any, takes over from.
 absl::StatusOr<std::optional<v1::DirectoryOwner>> FindOwnerExcept(
-    const std::string& directory, std::optional<std::string_view> job_id, FileSystem& files) {
+    const std::string& directory, const v1::DirectoryOwner* claimant, FileSystem& files) {
   ASSIGN_OR_RETURN(const std::vector<int> attempts, ListAttempts(directory, files));
   for (auto attempt = attempts.rbegin(); attempt != attempts.rend(); ++attempt) {
     ASSIGN_OR_RETURN(auto owner, LiveOwner(directory, *attempt, files));
-    if (owner && owner->job_id() != job_id) return owner;
+    if (!owner) continue;
+    const bool yields = claimant != nullptr && owner->job_id() == claimant->job_id() &&
+                        owner->launch() <= claimant->launch();
+    if (!yields) return owner;
   }
   return std::nullopt;
 }
 
-absl::Status CheckNoOtherOwner(const std::string& directory, std::string_view job_id,
+absl::Status CheckNoOtherOwner(const std::string& directory, const v1::DirectoryOwner& claimant,
                                FileSystem& files) {
-  ASSIGN_OR_RETURN(const auto owner, FindOwnerExcept(directory, job_id, files));
+  ASSIGN_OR_RETURN(const auto owner, FindOwnerExcept(directory, &claimant, files));
   if (!owner) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("the checkpoint directory ", directory, " is in use by ", owner->description(),
                    "; stop that job, or choose another checkpoint.directory"));
+}
+
+std::vector<CheckpointId> Expired(std::vector<CheckpointId> whole, const Retention& retention) {
+  std::vector<CheckpointId> counted = Lineage(whole);
+  std::erase_if(counted, [&](const auto& id) { return retention.damaged.contains(id.Path()); });
+  if (retention.keep == 0 || std::ssize(counted) < retention.keep) return {};
+  whole.erase(std::ranges::find(whole, counted[retention.keep - 1]), whole.end());
+  std::erase_if(whole, [&](const CheckpointId& id) {
+    return retention.keep_every > 0 && id.step % retention.keep_every == 0;
+  });
+  return whole;
 }
 
 class LockedClaim final : public DirectoryClaim {
@@ -81,6 +96,7 @@ class LockedClaim final : public DirectoryClaim {
 
   // The file is locked before it has its name, so nobody sees it unlocked or half written.
   absl::Status Publish(const v1::DirectoryOwner& owner) {
+    owner_ = owner;
     json::PrintOptions options;
     options.preserve_proto_field_names = true;
     std::string text;
@@ -111,14 +127,34 @@ class LockedClaim final : public DirectoryClaim {
 
   int attempt() const override { return attempt_; }
 
-  absl::Status Prune(int keep) override {
+  absl::Status CheckCurrent() override {
+    ASSIGN_OR_RETURN(const std::vector<int> attempts, ListAttempts(directory_, files_));
+    ASSIGN_OR_RETURN(const Saves saves, ListSaves(directory_, files_));
+    bool replaced = !saves.whole.empty() && saves.whole.back().attempt > attempt_;
+    for (const int attempt : attempts) {
+      if (replaced || attempt <= attempt_) continue;
+      // Any other is only a claim that is about to give way.
+      ASSIGN_OR_RETURN(const auto owner, LiveOwner(directory_, attempt, files_));
+      replaced = owner && owner->job_id() == owner_.job_id() && owner->launch() >= owner_.launch();
+    }
+    if (!replaced) return absl::OkStatus();
+    return absl::AbortedError(absl::StrCat("a later attempt has taken over ", directory_));
+  }
+
+  absl::Status Discard(int64_t step) override {
+    const CheckpointId id = {directory_, attempt_, step};
+    return files_.Exists(JoinPath(id.Path(), kManifestFile)) ? RemoveCheckpoint(id)
+                                                             : RemoveSaveFiles(id);
+  }
+
+  absl::Status Prune(const Retention& retention) override {
     ASSIGN_OR_RETURN(Saves saves, ListSaves(directory_, files_));
     std::erase_if(saves.whole, [&](const CheckpointId& id) { return id.attempt > attempt_; });
     absl::Status status;
     // Only a checkpoint that this attempt wrote is known to be good enough to replace others.
     if (!saves.whole.empty() && saves.whole.back().attempt == attempt_) {
-      for (int64_t i = 0; keep > 0 && i < std::ssize(saves.whole) - keep; ++i) {
-        status.Update(RemoveCheckpoint(saves.whole[i]));
+      for (const CheckpointId& id : Expired(saves.whole, retention)) {
+        status.Update(RemoveCheckpoint(id));
       }
       for (const CheckpointId& id : saves.partial) {
         if (id.attempt == attempt_ && id.step < saves.whole.back().step) {
@@ -150,7 +186,7 @@ class LockedClaim final : public DirectoryClaim {
     const std::string manifest = JoinPath(id.Path(), kManifestFile);
     ASSIGN_OR_RETURN(std::unique_ptr<FileLock> lock,
                      files_.TryLock(manifest, LockMode::kExclusive));
-    if (lock == nullptr) return absl::OkStatus();
+    if (lock == nullptr || IsPinned(id.Path(), files_)) return absl::OkStatus();
     RETURN_IF_ERROR(files_.Remove(manifest));
     // NFS keeps a removed file in its folder for as long as it is open.
     lock.reset();
@@ -186,6 +222,7 @@ class LockedClaim final : public DirectoryClaim {
   const int attempt_;
   const bool created_directory_;
   FileSystem& files_;
+  v1::DirectoryOwner owner_;
   std::unique_ptr<FileLock> lock_;
 };
 
@@ -201,7 +238,7 @@ absl::StatusOr<std::unique_ptr<DirectoryClaim>> TryClaim(const std::string& dire
   RETURN_IF_ERROR(files.CreateDirectory(AttemptPath(directory, attempt)));
   auto claim = std::make_unique<LockedClaim>(directory, attempt, !existed, files);
   RETURN_IF_ERROR(claim->Publish(owner));
-  RETURN_IF_ERROR(CheckNoOtherOwner(directory, owner.job_id(), files));
+  RETURN_IF_ERROR(CheckNoOtherOwner(directory, owner, files));
   // Litter must not keep a job from starting, and Prune will report it.
   claim->ClearDeadAttempts().IgnoreError();
   return claim;
@@ -212,8 +249,9 @@ absl::StatusOr<std::unique_ptr<DirectoryClaim>> TryClaim(const std::string& dire
 absl::StatusOr<std::unique_ptr<DirectoryClaim>> Claim(const std::string& directory,
                                                       std::string_view job_id,
                                                       std::string_view description,
-                                                      FileSystem& files) {
+                                                      FileSystem& files, int launch) {
   v1::DirectoryOwner owner;
+  owner.set_launch(launch);
   owner.set_format_version(kFormatVersion);
   owner.set_job_id(job_id);
   owner.set_description(description);
@@ -221,7 +259,7 @@ absl::StatusOr<std::unique_ptr<DirectoryClaim>> Claim(const std::string& directo
   constexpr int kTries = 10;
   absl::BitGen random;
   for (int tries = 1;; ++tries) {
-    RETURN_IF_ERROR(CheckNoOtherOwner(directory, job_id, files));
+    RETURN_IF_ERROR(CheckNoOtherOwner(directory, owner, files));
     absl::StatusOr<std::unique_ptr<DirectoryClaim>> claim = TryClaim(directory, owner, files);
     const bool collided = absl::IsAlreadyExists(claim.status()) ||
                           absl::IsNotFound(claim.status()) ||
@@ -233,7 +271,7 @@ absl::StatusOr<std::unique_ptr<DirectoryClaim>> Claim(const std::string& directo
 
 absl::StatusOr<std::optional<v1::DirectoryOwner>> FindOwner(const std::string& directory,
                                                             FileSystem& files) {
-  return FindOwnerExcept(directory, std::nullopt, files);
+  return FindOwnerExcept(directory, nullptr, files);
 }
 
 }  // namespace baton::checkpoint

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/file_faults.h"
+#include "checkpoint/pin.h"
 #include "checkpoint/testing.h"
 
 namespace baton::checkpoint {
@@ -19,7 +20,7 @@ class ClaimTest : public ::testing::Test {
   absl::Status SaveAndPrune(DirectoryClaim& claim, int64_t step, int keep,
                             FileSystem& files = LocalFileSystem()) {
     RETURN_IF_ERROR(Save({out_, claim.attempt(), step}, {}, files));
-    return claim.Prune(keep);
+    return claim.Prune({.keep = keep});
   }
 
   std::vector<std::pair<int, int64_t>> Checkpoints() {
@@ -85,7 +86,10 @@ TEST_F(ClaimTest, OfSimultaneousJobsExactlyOneWins) {
 TEST_F(ClaimTest, AFrozenAttemptCannotHarmItsSuccessor) {
   ASSERT_OK_AND_ASSIGN(auto frozen, Claim(out_, "a", "old"));
   ASSERT_OK(SaveAndPrune(*frozen, 10, 1));
+  EXPECT_OK(frozen->CheckCurrent());
   ASSERT_OK_AND_ASSIGN(const auto successor, Claim(out_, "a", "new"));
+  EXPECT_THAT(frozen->CheckCurrent(), FailsWith("a later attempt has taken over"));
+  EXPECT_OK(successor->CheckCurrent());
   EXPECT_EQ((*FindOwner(out_))->description(), "new");
   ASSERT_OK(SaveAndPrune(*successor, 20, 1));
   ASSERT_OK(WriteRanks({out_, 2, 30}, {}));
@@ -94,6 +98,12 @@ TEST_F(ClaimTest, AFrozenAttemptCannotHarmItsSuccessor) {
   frozen.reset();
   EXPECT_EQ(*FindLatest(out_), (CheckpointId{out_, 2, 20}).Path());
   EXPECT_THAT(List("attempt-0002"), ElementsAre("owner.json", "step-00000020", "step-00000030"));
+}
+
+TEST_F(ClaimTest, ALateStarterCannotTakeOverFromItsSuccessor) {
+  ASSERT_OK_AND_ASSIGN(const auto successor, Claim(out_, "a", "new", LocalFileSystem(), 2));
+  EXPECT_THAT(Claim(out_, "a", "old", LocalFileSystem(), 1), FailsWith("is in use by new"));
+  EXPECT_OK(successor->CheckCurrent());
 }
 
 TEST_F(ClaimTest, AnAttemptThatSavedNothingLeavesNothing) {
@@ -109,7 +119,7 @@ TEST_F(ClaimTest, KeepsTheNewestAcrossAttempts) {
   for (const int step : {1, 2, 3}) ASSERT_OK(SaveAndPrune(*claim, step, 0));
   claim.reset();
   ASSERT_OK_AND_ASSIGN(claim, Claim(out_, "b", "job"));
-  ASSERT_OK(claim->Prune(1));
+  ASSERT_OK(claim->Prune({.keep = 1}));
   EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 1), Pair(1, 2), Pair(1, 3)));
   ASSERT_OK(SaveAndPrune(*claim, 4, 2));
   EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 3), Pair(2, 4)));
@@ -117,6 +127,45 @@ TEST_F(ClaimTest, KeepsTheNewestAcrossAttempts) {
   ASSERT_OK(SaveAndPrune(*claim, 6, 2));
   EXPECT_THAT(List(), ElementsAre("attempt-0002"));
   EXPECT_THAT(List("attempt-0002"), ElementsAre("owner.json", "step-00000004", "step-00000006"));
+}
+
+TEST_F(ClaimTest, KeepsPinsAndEveryNthStep) {
+  ASSERT_OK_AND_ASSIGN(const auto claim, Claim(out_, "a", "job"));
+  const std::string second = CheckpointId{out_, 1, 2}.Path();
+  EXPECT_TRUE(absl::IsNotFound(Pin(second)));
+  for (int step = 1; step <= 7; ++step) {
+    ASSERT_OK(Save({out_, 1, step}));
+    if (step == 2 || step == 3) {
+      ASSERT_OK(Pin(second));
+    }
+    ASSERT_OK(claim->Prune({.keep = 1, .keep_every = 3}));
+  }
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 2), Pair(1, 3), Pair(1, 6), Pair(1, 7)));
+  ASSERT_OK(Unpin(second));
+  ASSERT_OK(claim->Prune({.keep = 1, .keep_every = 3}));
+  EXPECT_THAT(List("attempt-0001"),
+              ElementsAre("owner.json", "step-00000003", "step-00000006", "step-00000007"));
+}
+
+TEST_F(ClaimTest, NeitherDamagedNorAbandonedCheckpointsPushOutGoodOnes) {
+  ASSERT_OK_AND_ASSIGN(auto claim, Claim(out_, "a", "job"));
+  for (const int step : {1, 2, 3, 9}) ASSERT_OK(SaveAndPrune(*claim, step, 0));
+  ASSERT_OK_AND_ASSIGN(claim, Claim(out_, "a", "job"));
+  const Retention retention = {.keep = 2, .damaged = {CheckpointId{out_, 1, 3}.Path()}};
+  ASSERT_OK(Save({out_, 2, 4}));
+  ASSERT_OK(claim->Prune(retention));
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 2), Pair(1, 3), Pair(1, 9), Pair(2, 4)));
+  ASSERT_OK(Save({out_, 2, 5}));
+  ASSERT_OK(claim->Prune(retention));
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(2, 4), Pair(2, 5)));
+}
+
+TEST_F(ClaimTest, ADiscardedStepCanBeSavedAgain) {
+  ASSERT_OK_AND_ASSIGN(const auto claim, Claim(out_, "a", "job"));
+  ASSERT_OK(WriteRanks({out_, 1, 5}, {2, 2}));
+  ASSERT_OK(claim->Discard(5));
+  EXPECT_THAT(List("attempt-0001"), ElementsAre("owner.json"));
+  EXPECT_OK(Save({out_, 1, 5}));
 }
 
 TEST_F(ClaimTest, SparesACheckpointThatIsBeingRead) {
@@ -157,7 +206,7 @@ TEST_F(ClaimTest, WithKeepOneAKillAtAnyPointLeavesAWholeCheckpoint) {
 
       files.DieAfter(changes);
       const bool committed = Save({out_, 1, 2}, {}, files).ok();
-      if (committed) claim->Prune(1).IgnoreError();
+      if (committed) claim->Prune({.keep = 1}).IgnoreError();
       died = files.died();
       files.DieAfter(0);
       claim.reset();

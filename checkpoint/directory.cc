@@ -81,6 +81,25 @@ absl::StatusOr<Saves> ListSaves(const std::string& directory, FileSystem& files)
   return saves;
 }
 
+std::vector<CheckpointId> Lineage(const std::vector<CheckpointId>& whole) {
+  std::vector<CheckpointId> lineage;
+  for (auto id = whole.rbegin(); id != whole.rend(); ++id) {
+    if (lineage.empty() || id->step <= lineage.back().step) lineage.push_back(*id);
+  }
+  return lineage;
+}
+
+absl::StatusOr<std::unique_ptr<FileLock>> HoldCheckpoint(const std::string& step_folder,
+                                                         FileSystem& files) {
+  // Pruning removes the manifest under an exclusive lock, so one that is still there under this
+  // lock stays, with its shards.
+  const std::string manifest = JoinPath(step_folder, kManifestFile);
+  ASSIGN_OR_RETURN(std::unique_ptr<FileLock> lock, files.TryLock(manifest, LockMode::kShared));
+  if (lock == nullptr) return absl::NotFoundError(absl::StrCat(step_folder, " is being pruned"));
+  RETURN_IF_ERROR(files.Stat(manifest).status());
+  return lock;
+}
+
 absl::StatusOr<std::optional<std::string>> FindLatest(const std::string& directory,
                                                       FileSystem& files) {
   ASSIGN_OR_RETURN(const Saves saves, ListSaves(directory, files));

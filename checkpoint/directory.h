@@ -2,6 +2,7 @@
 #define BATON_CHECKPOINT_DIRECTORY_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@ namespace baton::checkpoint {
 inline constexpr std::string_view kManifestFile = "manifest.json";
 inline constexpr std::string_view kHistoryFile = "metrics.binpb";
 inline constexpr std::string_view kOwnerFile = "owner.json";
+inline constexpr std::string_view kPinFile = "pinned";
 // Ends the name of a file that is still to be renamed into place.
 inline constexpr std::string_view kPartialSuffix = ".partial";
 
@@ -34,6 +36,8 @@ struct CheckpointId {
 
   // The step folder.
   std::string Path() const;
+
+  bool operator==(const CheckpointId&) const = default;
 };
 
 // All lists are in ascending order, and empty for a directory that does not exist.
@@ -45,6 +49,14 @@ struct Saves {
   std::vector<CheckpointId> partial;
 };
 absl::StatusOr<Saves> ListSaves(const std::string& directory, FileSystem& files);
+
+// The latest of `whole` and those that led up to it, newest first. It leaves out steps that a later
+// attempt went back on.
+std::vector<CheckpointId> Lineage(const std::vector<CheckpointId>& whole);
+
+// Keeps a checkpoint from being pruned. NotFound if it is gone or going.
+absl::StatusOr<std::unique_ptr<FileLock>> HoldCheckpoint(const std::string& step_folder,
+                                                         FileSystem& files);
 
 // The step folder with the highest (attempt, step) that has a manifest, if there is one.
 absl::StatusOr<std::optional<std::string>> FindLatest(const std::string& directory,

@@ -129,8 +129,7 @@ absl::StatusOr<v1::CheckpointManifest> ReadManifest(const std::string& step_fold
   const std::string path = JoinPath(step_folder, kManifestFile);
   ASSIGN_OR_RETURN(const std::string text, files.ReadAll(path));
   const auto damaged = [&](std::string_view why) {
-    return absl::DataLossError(absl::StrCat(
-        path, " is damaged: ", why, "; to use an earlier checkpoint, move its folder away"));
+    return absl::DataLossError(absl::StrCat(path, " is damaged: ", why));
   };
 
   v1::CheckpointManifest manifest;

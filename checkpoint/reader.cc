@@ -17,8 +17,7 @@ namespace baton::checkpoint {
 namespace {
 
 absl::Status Damaged(std::string_view path, std::string_view why) {
-  return absl::DataLossError(absl::StrCat(
-      path, " is damaged: ", why, "; move its folder away to use the checkpoint before it"));
+  return absl::DataLossError(absl::StrCat(path, " is damaged: ", why));
 }
 
 absl::Status CheckSize(std::string_view path, int64_t size, int64_t expected) {
@@ -51,18 +50,27 @@ class FolderReader final : public Reader {
   const std::string& path() const override { return path_; }
   const v1::CheckpointManifest& manifest() const override { return manifest_; }
 
-  absl::Status CheckFiles() const override {
+  absl::Status CheckFiles(bool with_optimizer) const override {
     for (const v1::ShardFile& shard : manifest_.shards()) {
+      if (!with_optimizer && !HoldsWeights(shard)) continue;
       const absl::Status status = CheckFile(shard.name(), shard.size());
       if (absl::IsNotFound(status) && !HoldsWeights(shard)) {
-        return absl::NotFoundError(
-            absl::StrCat(status.message(),
-                         "; a resume needs the optimizer files, but a job with another checkpoint "
-                         "directory can take these weights with model.init_from"));
+        return absl::NotFoundError(absl::StrCat(
+            status.message(),
+            "; to resume without the optimizer files, set `checkpoint.load_optimizer: false`"));
       }
       RETURN_IF_ERROR(status);
     }
     return CheckFile(manifest_.history().name(), manifest_.history().size());
+  }
+
+  std::vector<absl::Status> Verify() const override {
+    std::vector<absl::Status> errors = {ReadHistory().status()};
+    for (int shard = 0; shard < manifest_.shards_size(); ++shard) {
+      errors.push_back(VerifyShard(shard));
+    }
+    std::erase(errors, absl::OkStatus());
+    return errors;
   }
 
   absl::Status CheckWeights(const v1::Model& model) const override {
@@ -96,15 +104,7 @@ class FolderReader final : public Reader {
       if (std::exchange(open_shard, piece.shard) != piece.shard) {
         ASSIGN_OR_RETURN(file, OpenShard(piece.shard));
       }
-      values.resize(piece.box.elements());
-      const std::string_view bytes(reinterpret_cast<const char*>(values.data()),
-                                   values.size() * sizeof(float));
-      RETURN_IF_ERROR(file->Read(piece.stored->file_offset(), std::ssize(bytes), values.data()));
-      if (Crc32c(bytes) != piece.stored->crc32c()) {
-        return Damaged(JoinPath(path_, manifest_.shards(piece.shard).name()),
-                       absl::StrCat("the checksum of the ", KindName(kind), " of ", parameter.name,
-                                    " ", piece.box.ToString(), " does not match"));
-      }
+      RETURN_IF_ERROR(ReadPiece(*file, piece, values));
       CopyShared(piece.box, values.data(), box, destination);
     }
     return absl::OkStatus();
@@ -144,6 +144,28 @@ class FolderReader final : public Reader {
     return absl::MakeConstSpan(found->second);
   }
 
+  absl::Status ReadPiece(const ReadableFile& file, const Piece& piece,
+                         std::vector<float>& values) const {
+    values.resize(piece.box.elements());
+    const std::string_view bytes(reinterpret_cast<const char*>(values.data()),
+                                 values.size() * sizeof(float));
+    RETURN_IF_ERROR(file.Read(piece.stored->file_offset(), std::ssize(bytes), values.data()));
+    if (Crc32c(bytes) == piece.stored->crc32c()) return absl::OkStatus();
+    return Damaged(
+        JoinPath(path_, manifest_.shards(piece.shard).name()),
+        absl::StrCat("the checksum of the ", KindName(piece.stored->kind()), " of ",
+                     piece.stored->name(), " ", piece.box.ToString(), " does not match"));
+  }
+
+  absl::Status VerifyShard(int shard) const {
+    ASSIGN_OR_RETURN(const std::unique_ptr<ReadableFile> file, OpenShard(shard));
+    std::vector<float> values;
+    for (const v1::TensorPiece& piece : manifest_.shards(shard).pieces()) {
+      RETURN_IF_ERROR(ReadPiece(*file, {shard, &piece, BoxOf(piece)}, values));
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status CheckFile(std::string_view name, int64_t size) const {
     const std::string file = JoinPath(path_, name);
     ASSIGN_OR_RETURN(const FileInfo info, files_.Stat(file));
@@ -176,11 +198,7 @@ class FolderReader final : public Reader {
 };
 
 absl::StatusOr<std::unique_ptr<Reader>> OpenFolder(const std::string& folder, FileSystem& files) {
-  // Pruning removes the manifest under an exclusive lock, so one that can still be read under this
-  // lock stays, with its shards.
-  ASSIGN_OR_RETURN(std::unique_ptr<FileLock> lock,
-                   files.TryLock(JoinPath(folder, kManifestFile), LockMode::kShared));
-  if (lock == nullptr) return absl::NotFoundError(absl::StrCat(folder, " is being pruned"));
+  ASSIGN_OR_RETURN(std::unique_ptr<FileLock> lock, HoldCheckpoint(folder, files));
   ASSIGN_OR_RETURN(v1::CheckpointManifest manifest, ReadManifest(folder, files));
   return std::make_unique<FolderReader>(folder, std::move(manifest), std::move(lock), files);
 }

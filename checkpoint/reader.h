@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -26,7 +27,9 @@ class Reader : public WeightSource {
   virtual const v1::CheckpointManifest& manifest() const = 0;
 
   // Whether every file that a resume needs is there with its full size. Reads none of them.
-  virtual absl::Status CheckFiles() const = 0;
+  virtual absl::Status CheckFiles(bool with_optimizer) const = 0;
+  // Reads every byte, a piece at a time. Returns one error for each file that is not whole.
+  virtual std::vector<absl::Status> Verify() const = 0;
   // Whether the weights are exactly the parameters of `model`, and their files are there.
   virtual absl::Status CheckWeights(const v1::Model& model) const = 0;
 

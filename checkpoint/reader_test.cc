@@ -3,6 +3,7 @@
 #include <cmath>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 
 #include "absl/strings/str_replace.h"
 #include "base/file_faults.h"
@@ -112,7 +113,22 @@ TEST_F(CheckpointTest, WeightsLoadWithTheOptimizerFilesDeleted) {
   std::vector<float> values(parameter.elements());
   ASSERT_OK(weights->Read(parameter, Box::Whole(parameter.shape), values.data()));
   EXPECT_EQ(values, Values(parameter, v1::TENSOR_KIND_WEIGHT, Box::Whole(parameter.shape), 7));
-  EXPECT_THAT((*Reader::Open(id_.Path()))->CheckFiles(), FailsWith("a resume needs the optimizer"));
+  ASSERT_OK_AND_ASSIGN(const auto reader, Reader::Open(id_.Path()));
+  EXPECT_THAT(reader->CheckFiles(/*with_optimizer=*/true), FailsWith("load_optimizer: false"));
+  EXPECT_OK(reader->CheckFiles(/*with_optimizer=*/false));
+}
+
+TEST_F(CheckpointTest, AValueThatIsNotFiniteIsNeverWritten) {
+  for (const float bad : {std::nanf(""), -std::numeric_limits<float>::infinity()}) {
+    for (const int place : {0, 63, 64, 129}) {
+      std::vector<float> values(130, std::numeric_limits<float>::max());
+      values[place] = bad;
+      const TensorSlice slice = {
+          "w", v1::TENSOR_KIND_WEIGHT, {130}, Box::Whole({130}), values.data()};
+      EXPECT_THAT(WriteShards(id_, 0, {slice}), FailsWith("the weight of w is not finite"));
+    }
+  }
+  EXPECT_FALSE(files_.Exists(id_.Path()));
 }
 
 TEST_F(CheckpointTest, InitFromNeverFallsBackOrDropsAWeight) {
@@ -159,7 +175,7 @@ TEST_F(CheckpointTest, NamesAnyFileThatIsCutOrHasAFlippedBit) {
     Replace(name, good.substr(0, good.size() - 3));
     EXPECT_THAT(LoadAndCompare(id_.Path()), FailsWith(File(name) + " is damaged"));
     if (const auto reader = Reader::Open(id_.Path()); reader.ok()) {
-      EXPECT_THAT((*reader)->CheckFiles(), FailsWith(File(name) + " is damaged"));
+      EXPECT_THAT((*reader)->CheckFiles(true), FailsWith(File(name) + " is damaged"));
     }
     for (size_t byte = 0; byte < good.size(); byte += 1 + good.size() / 23) {
       std::string bad = good;

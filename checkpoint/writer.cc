@@ -1,6 +1,7 @@
 #include "checkpoint/writer.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <memory>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/activity.h"
 #include "base/status_macros.h"
 #include "checkpoint/manifest.h"
 #include "checkpoint/safetensors.h"
@@ -26,6 +28,22 @@ struct PendingShard {
   v1::ShardFile file;
   std::vector<std::string_view> contents;
 };
+
+bool AllFinite(const float* values, int64_t count) {
+  // Without a branch and in blocks of a fixed size, so that the compiler vectorises it.
+  constexpr int64_t kBlock = 64;
+  constexpr uint32_t kExponent = 0x7f800000;
+  const auto is_bad = [&](int64_t i) {
+    return (std::bit_cast<uint32_t>(values[i]) & kExponent) == kExponent;
+  };
+  int bad = 0;
+  int64_t done = 0;
+  for (; done + kBlock <= count; done += kBlock) {
+    for (int64_t i = 0; i < kBlock; ++i) bad |= static_cast<int>(is_bad(done + i));
+  }
+  for (; done < count; ++done) bad |= static_cast<int>(is_bad(done));
+  return bad == 0;
+}
 
 // Cuts `slice` into pieces, between whole rows of the outermost dimension that allows it.
 void AddPieces(const TensorSlice& slice, int64_t max_elements, PendingShard& shard) {
@@ -127,6 +145,11 @@ absl::StatusOr<v1::RankShards> WriteShards(const CheckpointId& id, int rank,
       return absl::InternalError(absl::StrCat(slice.box.ToString(), " is outside ", slice.name, " ",
                                               ShapeToString(slice.global_shape)));
     }
+    if (!AllFinite(slice.data, slice.box.elements())) {
+      return absl::AbortedError(
+          absl::StrCat("the ", KindName(slice.kind), " of ", slice.name, " is not finite"));
+    }
+    Activity::Current().Tick();
     AddPieces(slice, max_piece_elements, slice.kind == v1::TENSOR_KIND_WEIGHT ? model : optimizer);
   }
 

@@ -33,7 +33,8 @@ struct TensorSlice {
 inline constexpr int64_t kMaxPieceElements = int64_t{1} << 22;
 
 // Writes and syncs this rank's files, or removes them if it fails. It replaces no file, so an
-// attempt saves a step once. `slices` may be empty.
+// attempt saves a step once. `slices` may be empty. Aborted, before it writes anything, if a value
+// is not finite.
 absl::StatusOr<v1::RankShards> WriteShards(const CheckpointId& id, int rank,
                                            absl::Span<const TensorSlice> slices,
                                            FileSystem& files = LocalFileSystem(),

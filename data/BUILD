@@ -46,6 +46,7 @@ cc_library(
     ],
     deps = [
         ":source_files",
+        "//base:activity",
         "//base:file_system",
         "//base:status_macros",
         "@libs//:simdjson",
@@ -68,12 +69,25 @@ cc_library(
 )
 
 cc_library(
+    name = "stream",
+    srcs = ["stream.cc"],
+    hdrs = ["stream.h"],
+    visibility = USERS,
+    deps = [
+        ":order",
+        "//proto:checkpoint",
+        "//proto:job",
+    ],
+)
+
+cc_library(
     name = "prefetcher",
     srcs = ["prefetcher.cc"],
     hdrs = ["prefetcher.h"],
     visibility = USERS,
     deps = [
         ":corpus",
+        ":stream",
         "//base:status_macros",
     ],
 )
@@ -87,6 +101,7 @@ cc_test(
         ":prefetcher",
         ":source",
         ":source_files",
+        ":stream",
         "//base:testing",
     ],
 )

@@ -146,12 +146,19 @@ class BlendedCorpus final : public Corpus {
     return total;
   }
 
-  absl::Status ReadTraining(int64_t position, absl::Span<int64_t> tokens) const override {
-    if (position < 0) return absl::OutOfRangeError(absl::StrCat("there is no sample ", position));
-    const auto [source, index] = blend_.At(position);
+  absl::Status ReadTraining(const v1::StreamChanges& changes, int64_t position,
+                            absl::Span<int64_t> tokens) const override {
+    if (position < changes.blend_start())
+      return absl::OutOfRangeError(absl::StrCat("there is no sample ", position));
+    auto [source, index] = blend_.At(position - changes.blend_start());
+    int key = source;
+    if (source < changes.sources_size()) {
+      index += changes.sources(source).samples();
+      key = changes.sources(source).shuffle_key();
+    }
     const int64_t size = sources_[source].range(Split::kTrain).samples;
     const int64_t sample =
-        shuffle_ ? Permutation(size, seed_, source, index / size)(index % size) : index % size;
+        shuffle_ ? Permutation(size, seed_, key, index / size)(index % size) : index % size;
     return Read(Split::kTrain, {source, sample}, tokens);
   }
 

@@ -33,8 +33,9 @@ class Corpus {
   virtual int64_t samples(Split split) const = 0;
   virtual const v1::DataFingerprint& fingerprint() const = 0;
 
-  // Sample `position` of the endless training stream, counted from 0.
-  virtual absl::Status ReadTraining(int64_t position, absl::Span<int64_t> tokens) const = 0;
+  // Sample `position` of the endless training stream, counted from 0, whether skipped or not.
+  virtual absl::Status ReadTraining(const v1::StreamChanges& changes, int64_t position,
+                                    absl::Span<int64_t> tokens) const = 0;
   // `index` is below samples(Split::kValidation). Never shuffled.
   virtual absl::Status ReadValidation(int64_t index, absl::Span<int64_t> tokens) const = 0;
 };

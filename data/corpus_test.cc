@@ -5,6 +5,7 @@
 
 #include "base/file_system.h"
 #include "data/prefetcher.h"
+#include "data/stream.h"
 #include "data/testing.h"
 
 namespace baton::data {
@@ -18,7 +19,7 @@ using CorpusTest = DataTest;
 
 Tokens Sample(const Corpus& corpus, int64_t position, Split split = Split::kTrain) {
   Tokens tokens(corpus.tokens_per_sample());
-  EXPECT_OK(split == Split::kTrain ? corpus.ReadTraining(position, absl::MakeSpan(tokens))
+  EXPECT_OK(split == Split::kTrain ? corpus.ReadTraining({}, position, absl::MakeSpan(tokens))
                                    : corpus.ReadValidation(position, absl::MakeSpan(tokens)));
   return tokens;
 }
@@ -46,6 +47,29 @@ TEST_F(CorpusTest, SamplesOverlapByOneTokenAndEpochsWrap) {
   EXPECT_EQ(Sample(*corpus, 3), Count(0, 4));
   Tokens tokens(4);
   EXPECT_THAT(corpus->ReadValidation(0, absl::MakeSpan(tokens)), FailsWith("no validation sample"));
+}
+
+TEST_F(CorpusTest, ASourceGoesOnInItsOwnOrderInANewBlend) {
+  const std::string a = WriteTokens("a", {Count(0, 41)});
+  const std::string b = WriteTokens("b", {Count(50, 91)});
+  v1::CheckpointManifest manifest;
+  v1::Data& both = *manifest.mutable_job()->mutable_data();
+  both = Data({a, b}, "sequence_length: 1 shuffle: true");
+  for (v1::DataSource& source : *both.mutable_sources()) source.set_weight(1);
+  ASSERT_OK_AND_ASSIGN(const auto before, Open(both));
+  *manifest.mutable_data() = before->fingerprint();
+  manifest.set_samples_consumed(20);
+  Tokens expected = FirstTokens(*before, 20, 80);
+  std::erase_if(expected, [](int64_t token) { return token < 50; });
+
+  ASSERT_OK_AND_ASSIGN(const auto after, Open(Data({b}, "sequence_length: 1 shuffle: true")));
+  const v1::StreamChanges changes = ChangeBlend(manifest, after->fingerprint());
+  ASSERT_EQ(expected.size(), 30);
+  for (int i = 0; i < 30; ++i) {
+    Tokens tokens(2);
+    ASSERT_OK(after->ReadTraining(changes, 20 + i, absl::MakeSpan(tokens)));
+    EXPECT_EQ(tokens[0], expected[i]);
+  }
 }
 
 TEST_F(CorpusTest, TextEndsEachDocument) {
@@ -148,7 +172,7 @@ TEST_F(CorpusTest, FingerprintsDependOnContentAlone) {
 TEST_F(CorpusTest, PrefetchesARanksSamplesIntoRecycledBuffers) {
   ASSERT_OK_AND_ASSIGN(const auto corpus,
                        Open(Data({WriteTokens("t", {Count(0, 1000)})}, "sequence_length: 1")));
-  Prefetcher prefetcher(*corpus, /*first_sample=*/16, /*global_batch_size=*/8, {2, 7});
+  Prefetcher prefetcher(*corpus, {}, /*first_sample=*/16, /*global_batch_size=*/8, {2, 7});
   std::set<const int64_t*> buffers;
   for (int64_t first = 16; first < 900; first += 8) {
     ASSERT_OK_AND_ASSIGN(const auto batch, prefetcher.Next());
@@ -163,7 +187,7 @@ TEST_F(CorpusTest, ABadTokenFailsOnlyItsOwnBatch) {
   ASSERT_OK_AND_ASSIGN(const auto corpus, Open(Data({path}, "sequence_length: 2"), 10));
   // As in a source so large that opening it reads only a sample.
   std::fstream(path + ".bin").seekp(12) << Pack({77}, 4);
-  Prefetcher prefetcher(*corpus, 0, 1, {0});
+  Prefetcher prefetcher(*corpus, {}, 0, 1, {0});
   EXPECT_OK(prefetcher.Next());
   EXPECT_THAT(prefetcher.Next(), FailsWith("token id 77"));
 }

@@ -62,13 +62,8 @@ Blend::Draw Blend::At(int64_t position) const {
   int end = static_cast<int>(weight_before_.size()) - 1;
   while (end - begin > 1) {
     const int middle = (begin + end) / 2;
-    const absl::int128 first = weight_before_[middle] - weight_before_[begin];
-    const absl::int128 total = weight_before_[end] - weight_before_[begin];
-    const auto taken_by_first = [&](int64_t n) {
-      return static_cast<int64_t>((n * first + total / 2) / total);
-    };
-    const int64_t before = taken_by_first(position);
-    if (taken_by_first(position + 1) > before) {
+    const int64_t before = TakenByFirst(begin, middle, end, position);
+    if (TakenByFirst(begin, middle, end, position + 1) > before) {
       position = before;
       end = middle;
     } else {
@@ -77,6 +72,24 @@ Blend::Draw Blend::At(int64_t position) const {
     }
   }
   return {begin, position};
+}
+
+int64_t Blend::Count(int source, int64_t positions) const {
+  int begin = 0;
+  int end = static_cast<int>(weight_before_.size()) - 1;
+  while (end - begin > 1 && positions > 0) {
+    const int middle = (begin + end) / 2;
+    const int64_t first = TakenByFirst(begin, middle, end, positions);
+    positions = source < middle ? first : positions - first;
+    (source < middle ? end : begin) = middle;
+  }
+  return positions;
+}
+
+int64_t Blend::TakenByFirst(int begin, int middle, int end, int64_t n) const {
+  const absl::int128 first = weight_before_[middle] - weight_before_[begin];
+  const absl::int128 total = weight_before_[end] - weight_before_[begin];
+  return static_cast<int64_t>((n * first + total / 2) / total);
 }
 
 SinglePass::SinglePass(absl::Span<const double> weights, std::vector<int64_t> sizes)

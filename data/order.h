@@ -44,8 +44,13 @@ class Blend {
     int64_t index;
   };
   Draw At(int64_t position) const;
+  // How many of the first `positions` draw from `source`.
+  int64_t Count(int source, int64_t positions) const;
 
  private:
+  // Of the first n draws from the sources [begin, end), those from [begin, middle).
+  int64_t TakenByFirst(int begin, int middle, int end, int64_t n) const;
+
   std::vector<absl::int128> weight_before_;
 };
 

@@ -3,12 +3,14 @@
 #include <utility>
 
 #include "base/status_macros.h"
+#include "data/stream.h"
 
 namespace baton::data {
 
-Prefetcher::Prefetcher(const Corpus& corpus, int64_t first_sample, int64_t global_batch_size,
-                       std::vector<int64_t> offsets)
+Prefetcher::Prefetcher(const Corpus& corpus, v1::StreamChanges changes, int64_t first_sample,
+                       int64_t global_batch_size, std::vector<int64_t> offsets)
     : corpus_(corpus),
+      changes_(std::move(changes)),
       first_sample_(first_sample),
       global_batch_size_(global_batch_size),
       offsets_(std::move(offsets)) {
@@ -53,8 +55,8 @@ void Prefetcher::Run() {
 absl::Status Prefetcher::Fill(int64_t step, absl::Span<int64_t> tokens) const {
   const int64_t length = corpus_.tokens_per_sample();
   for (const int64_t offset : offsets_) {
-    RETURN_IF_ERROR(corpus_.ReadTraining(first_sample_ + step * global_batch_size_ + offset,
-                                         tokens.first(length)));
+    const int64_t position = Advance(changes_, first_sample_, step * global_batch_size_ + offset);
+    RETURN_IF_ERROR(corpus_.ReadTraining(changes_, position, tokens.first(length)));
     tokens.remove_prefix(length);
   }
   return absl::OkStatus();

@@ -18,10 +18,10 @@ namespace baton::data {
 // Reads one rank's next training steps on a thread of its own. One thread calls Next.
 class Prefetcher {
  public:
-  // The k-th batch holds sample first_sample + k * global_batch_size + offset for each of
-  // `offsets`. `corpus` must outlive this object.
-  Prefetcher(const Corpus& corpus, int64_t first_sample, int64_t global_batch_size,
-             std::vector<int64_t> offsets);
+  // The k-th batch holds, for each of `offsets`, the sample k * global_batch_size + offset after
+  // first_sample, not counting skipped ones. `corpus` must outlive this object.
+  Prefetcher(const Corpus& corpus, v1::StreamChanges changes, int64_t first_sample,
+             int64_t global_batch_size, std::vector<int64_t> offsets);
   ~Prefetcher();
 
   // The next batch, [offsets.size(), tokens_per_sample], valid until the next call. A bad sample
@@ -41,6 +41,7 @@ class Prefetcher {
   absl::Status Fill(int64_t step, absl::Span<int64_t> tokens) const;
 
   const Corpus& corpus_;
+  const v1::StreamChanges changes_;
   const int64_t first_sample_;
   const int64_t global_batch_size_;
   const std::vector<int64_t> offsets_;

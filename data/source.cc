@@ -7,6 +7,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
+#include "base/activity.h"
 #include "base/status_macros.h"
 
 namespace baton::data {
@@ -68,6 +69,7 @@ absl::Status Source::Read(int64_t first, absl::Span<int64_t> tokens) const {
     if (bad != part.end()) {
       return BadToken(*files_[file], position + (bad - part.begin()), *bad, vocab_size_);
     }
+    Activity::Current().Tick();
     first += std::ssize(part);
     tokens.remove_prefix(part.size());
   }

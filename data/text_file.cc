@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/activity.h"
 #include "base/file_system.h"
 #include "base/status_macros.h"
 #include "data/json_lines.h"
@@ -67,6 +68,7 @@ absl::StatusOr<std::unique_ptr<TokenFile>> OpenTextFile(const std::string& path)
   const auto end_document = [&] {
     bytes += '\0';
     starts.push_back(std::ssize(bytes));
+    Activity::Current().Tick();
   };
   if (IsJsonLines(path, text)) {
     bytes.reserve(text.size());

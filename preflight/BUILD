@@ -23,9 +23,9 @@ cc_library(
     deps = [
         ":resume",
         "//checkpoint:claim",
-        "//checkpoint:directory",
         "//checkpoint:initial_weights",
         "//checkpoint:reader",
+        "//checkpoint:resume_points",
         "//data:corpus",
         "//data:source_files",
         "//proto:job",

@@ -13,9 +13,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "checkpoint/claim.h"
-#include "checkpoint/directory.h"
 #include "checkpoint/initial_weights.h"
 #include "checkpoint/reader.h"
+#include "checkpoint/resume_points.h"
 #include "data/corpus.h"
 #include "data/source_files.h"
 #include "preflight/resume.h"
@@ -76,7 +76,6 @@ absl::Status CheckWritable(const std::string& directory) {
 
 void CheckResume(const v1::JobSpec& job, const data::Corpus* corpus,
                  const checkpoint::Reader& reader, spec::Problems& problems) {
-  Report(reader.CheckFiles(), kDirectory, problems);
   constexpr std::string_view kBatch = "training.global_batch_size";
   if (const int before = reader.manifest().job().training().global_batch_size();
       problems.Sound({kBatch}) && before != job.training().global_batch_size()) {
@@ -122,11 +121,15 @@ bool CheckDirectory(const v1::JobSpec& job, const data::Corpus* corpus, Findings
     return false;
   }
 
-  const auto latest = checkpoint::FindLatest(directory);
-  if (!Report(latest.status(), kDirectory, problems)) return false;
-  if (!latest->has_value()) return true;
-  const auto reader = checkpoint::Reader::Open(directory);
+  auto points = checkpoint::ResumePoints::List(job.checkpoint());
+  if (!Report(points.status(), kDirectory, problems)) return false;
+  const auto reader = points->Next();
   if (!Report(reader.status(), kDirectory, problems)) return false;
+  if (*reader == nullptr) return true;
+  for (const checkpoint::ResumePoints::Damage& damage : points->damaged()) {
+    problems.Warning(
+        kDirectory, absl::StrCat(damage.reason, "; the job would resume from ", (*reader)->path()));
+  }
   findings.checkpoint_step = (*reader)->manifest().step();
   CheckResume(job, corpus, **reader, problems);
   return true;

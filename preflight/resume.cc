@@ -40,6 +40,21 @@ std::string Changed(std::string_view now, std::string_view before) {
 
 }  // namespace
 
+std::vector<std::string> BlendDifferences(const v1::JobSpec& resolved,
+                                          const v1::DataFingerprint* data,
+                                          const v1::CheckpointManifest& manifest) {
+  std::vector<std::string> differences;
+  if (data != nullptr) differences = data::FingerprintDifferences(manifest.data(), *data);
+  const std::vector<double> weights = Weights(resolved.data());
+  const std::vector<double> saved = Weights(manifest.job().data());
+  if (weights.size() == saved.size() && !SameShares(weights, saved)) {
+    differences.insert(differences.begin(),
+                       absl::StrCat("the weights are ", ListText(weights),
+                                    ", but the checkpoint has ", ListText(saved)));
+  }
+  return differences;
+}
+
 std::vector<Difference> ResumeDifferences(const v1::JobSpec& resolved,
                                           const v1::DataFingerprint* data,
                                           const v1::CheckpointManifest& manifest) {
@@ -64,16 +79,11 @@ std::vector<Difference> ResumeDifferences(const v1::JobSpec& resolved,
   if (!SameShares(split, saved.data().split())) {
     differences.push_back({"data.split", Changed(ListText(split), ListText(saved.data().split()))});
   }
-  const std::vector<double> weights = Weights(resolved.data());
-  const std::vector<double> saved_weights = Weights(saved.data());
-  if (weights.size() == saved_weights.size() && !SameShares(weights, saved_weights)) {
-    differences.push_back(
-        {"data.sources", absl::StrCat("the weights are ", ListText(weights),
-                                      ", but the checkpoint has ", ListText(saved_weights))});
-  }
-  if (data != nullptr) {
-    for (std::string& line : data::FingerprintDifferences(manifest.data(), *data)) {
-      differences.push_back({"data.sources", std::move(line)});
+  if (!resolved.checkpoint().allow_new_blend()) {
+    for (const std::string& line : BlendDifferences(resolved, data, manifest)) {
+      differences.push_back(
+          {"data.sources",
+           absl::StrCat(line, "; if that is meant, set `checkpoint.allow_new_blend: true`")});
     }
   }
   if (resolved.training().steps() < manifest.step()) {

@@ -14,6 +14,7 @@ cc_library(
         "error.h",
     ],
     deps = [
+        "//base:activity",
         "//schedules:mesh",
         "//schedules:sharding",
         "//tools/bazel:torch",

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/activity.h"
 #include "schedules/sharding.h"
 #include "worker/comm/error.h"
 
@@ -40,6 +41,7 @@ Pending Communicator::Launch(std::string_view operation, std::vector<at::Tensor>
                              const Start& start) const {
   if (!connected()) return {};
   std::string description = absl::StrCat(operation, " in the ", name_, " group");
+  Activity::Current().CountCollective(description);
   const c10::intrusive_ptr<c10d::Work> work = Attempt(description, [&] { return start(tensors); });
   return Pending(
       {.wait = [work, description = std::move(description),

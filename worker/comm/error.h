@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/activity.h"
+
 namespace baton::comm {
 
 // Talking to other ranks failed, which usually means that one of them did.
@@ -18,6 +20,7 @@ class Error : public std::runtime_error {
 // Runs `action`, and rethrows a failure as an Error that names the operation.
 template <typename Action>
 auto Attempt(std::string_view operation, const Action& action) {
+  const Activity::Waiting waiting(operation);
   try {
     return action();
   } catch (const c10::Error& error) {

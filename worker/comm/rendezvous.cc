@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <memory>
@@ -75,6 +76,11 @@ Rendezvous Rendezvous::Join(const std::string& host, int port, const std::string
   return {OpenStore(host, port, std::nullopt), run, port, rank, ranks};
 }
 
+Rendezvous Rendezvous::Branch(const std::string& name) const {
+  return {Attempt("reaching rank 0 again", [&] { return store_->clone(); }), name, port_, rank_,
+          ranks_};
+}
+
 c10::intrusive_ptr<c10d::Store> Rendezvous::Section(const std::string& key) const {
   return c10::make_intrusive<c10d::PrefixStore>(key, store_);
 }
@@ -102,6 +108,16 @@ std::vector<std::string> Rendezvous::Gather(const std::string& value) {
     }
     return values;
   });
+}
+
+absl::Status Rendezvous::Agree(const absl::Status& status) {
+  // A status travels as its code in one byte, and then its message.
+  const std::string ok(1, static_cast<char>(absl::StatusCode::kOk));
+  const std::vector<std::string> all =
+      Gather(static_cast<char>(status.code()) + std::string(status.message()));
+  const auto failed = std::ranges::find_if(all, [&](const std::string& one) { return one != ok; });
+  const std::string agreed = Broadcast(failed == all.end() ? ok : *failed);
+  return {static_cast<absl::StatusCode>(agreed[0]), agreed.substr(1)};
 }
 
 void Rendezvous::Leave() {

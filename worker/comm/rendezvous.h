@@ -6,10 +6,13 @@
 #include <torch/csrc/distributed/c10d/Store.hpp>
 #include <vector>
 
+#include "absl/status/status.h"
+
 namespace baton::comm {
 
-// How long a rank waits for another. It must outlast a save to slow storage.
-inline constexpr std::chrono::minutes kPeerTimeout(30);
+// How long a rank waits for another. Only the controller can tell a slow rank from a hung one, so
+// this is as good as for ever.
+inline constexpr std::chrono::days kPeerTimeout(14);
 
 // The key-value store that rank 0 hosts. Ranks find each other through it, and pass the few small
 // host messages that are not tensors. Throws comm::Error. For one thread.
@@ -21,16 +24,21 @@ class Rendezvous {
   static Rendezvous Join(const std::string& host, int port, const std::string& run, int rank,
                          int ranks);
 
+  // Another connection to the same store, for another thread. `name` keeps its calls apart.
+  Rendezvous Branch(const std::string& name) const;
+
   int port() const { return port_; }
 
   // A part of the store for one backend.
   c10::intrusive_ptr<c10d::Store> Section(const std::string& key) const;
 
-  // Every rank calls these three, in the same order.
+  // Every rank calls these, in the same order.
   // Returns rank 0's value.
   std::string Broadcast(const std::string& value);
   // Returns all values by rank on rank 0, and nothing elsewhere.
   std::vector<std::string> Gather(const std::string& value);
+  // Returns the error of the lowest rank that has one, on every rank.
+  absl::Status Agree(const absl::Status& status);
   // Returns once this rank may exit without breaking another's last operation.
   void Leave();
 

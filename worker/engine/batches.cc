@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/status_macros.h"
+#include "data/stream.h"
 
 namespace baton::engine {
 namespace {
@@ -26,18 +27,19 @@ std::vector<int64_t> OffsetsOf(const v1::JobSpec& job, int data_index) {
 }  // namespace
 
 Batches::Batches(const data::Corpus& corpus, const v1::JobSpec& job, int data_index,
-                 int64_t samples_consumed)
+                 const v1::CheckpointManifest& start)
     : corpus_(corpus),
       global_batch_size_(job.training().global_batch_size()),
       offsets_(OffsetsOf(job, data_index)),
       validation_samples_(
           std::min(job.training().eval_samples(), corpus.samples(data::Split::kValidation))),
-      samples_consumed_(samples_consumed),
-      prefetcher_(corpus, samples_consumed, global_batch_size_, offsets_) {}
+      changes_(start.stream()),
+      samples_consumed_(start.samples_consumed()),
+      prefetcher_(corpus, changes_, samples_consumed_, global_batch_size_, offsets_) {}
 
 absl::StatusOr<model::Samples> Batches::NextStep() {
   ASSIGN_OR_RETURN(const absl::Span<const int64_t> tokens, prefetcher_.Next());
-  samples_consumed_ += global_batch_size_;
+  samples_consumed_ = data::Advance(changes_, samples_consumed_, global_batch_size_);
   const at::Tensor samples =
       at::empty({std::ssize(offsets_), corpus_.tokens_per_sample()}, at::kLong);
   std::ranges::copy(tokens, samples.mutable_data_ptr<int64_t>());

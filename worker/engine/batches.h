@@ -16,14 +16,14 @@ namespace baton::engine {
 // are dealt to the ranks in turn, so a microbatch is the same samples in every layout.
 class Batches {
  public:
-  // `corpus` must outlive this object.
+  // Goes on from where `start` stands. `corpus` must outlive this object.
   Batches(const data::Corpus& corpus, const v1::JobSpec& job, int data_index,
-          int64_t samples_consumed);
+          const v1::CheckpointManifest& start);
 
   // This rank's microbatches of the next step.
   absl::StatusOr<model::Samples> NextStep();
 
-  // Over all ranks.
+  // The position in the stream, over all ranks and with skipped samples.
   int64_t samples_consumed() const { return samples_consumed_; }
 
   // Validation runs in batches like a step's; there are none without a validation split. Since
@@ -38,6 +38,7 @@ class Batches {
   // The places of this rank's samples in a batch.
   const std::vector<int64_t> offsets_;
   const int64_t validation_samples_;
+  const v1::StreamChanges changes_;
   int64_t samples_consumed_;
   data::Prefetcher prefetcher_;
 };

@@ -110,14 +110,17 @@ void RunRank(const Experiment& experiment, int rank, const c10::intrusive_ptr<c1
   const comm::Communicator& data = groups[schedules::Group::kData];
   model::Samples batch{data.OwnPart(experiment.batch.tokens),
                        data.OwnPart(experiment.batch.targets)};
-  const auto wants_stop = [&] { return rank == experiment.stopping_rank; };
+  const auto wishes = [&] {
+    return Trainer::Wishes{.stop = rank == experiment.stopping_rank,
+                           .save = rank + 1 == experiment.stopping_rank};
+  };
   nn::PhaseTimer timer;
   nn::Trace trace;
 
   // A skipped step and an evaluation come first, and leave NaN in whatever is wrongly reused.
   for (const optimizer::Slice& slice : optimizer.held()) slice.state.master.fill_(std::nanf(""));
   optimizer.Restore(0);
-  EXPECT_TRUE(trainer.Step(batch, 0.01, wants_stop, timer, trace).metrics.skipped());
+  EXPECT_TRUE(trainer.Step(batch, 0.01, wishes, timer, trace).metrics.skipped());
   ASSERT_OK(trainer.Evaluate(1, [&](int64_t) { return batch; }));
 
   ASSERT_OK(optimizer::LoadWeights(checkpoint::RandomWeights(5, 0.2), optimizer));
@@ -129,7 +132,7 @@ void RunRank(const Experiment& experiment, int rank, const c10::intrusive_ptr<c1
   for (const auto& slice : optimizer.owned()) Collect(slice, slice.state.master, seen.initial);
 
   own.issued.clear();
-  own.outcome = trainer.Step(batch, 0.01, wants_stop, timer, trace);
+  own.outcome = trainer.Step(batch, 0.01, wishes, timer, trace);
   for (const optimizer::Slice& slice : optimizer.owned()) {
     Collect(slice, slice.gradient, seen.gradients);
     Collect(slice, slice.state.master, seen.updated);

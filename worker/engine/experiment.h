@@ -31,6 +31,7 @@ struct Experiment {
   std::optional<v1::Program> program;
   // Changes a rank's slice of the initial weights.
   std::function<void(const optimizer::Slice&)> edit = [](const optimizer::Slice&) {};
+  // The rank before it wishes for a save.
   int stopping_rank = -1;
   // Sends everything through the device's own backend, even in groups of one.
   bool connect_single_ranks = false;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/activity.h"
 
 namespace baton::engine {
 namespace {
@@ -16,6 +17,26 @@ using nn::Phase;
 
 std::string NameOf(const v1::Work& work) {
   return absl::StrCat("stage ", work.stage(), " microbatch ", work.microbatch());
+}
+
+std::string Describe(const v1::Instruction& instruction) {
+  switch (instruction.action_case()) {
+    case v1::Instruction::kForward:
+      return "the forward of " + NameOf(instruction.forward());
+    case v1::Instruction::kBackward:
+      return "the backward of " + NameOf(instruction.backward());
+    case v1::Instruction::kInputGradient:
+      return "the input gradient of " + NameOf(instruction.input_gradient());
+    case v1::Instruction::kWeightGradient:
+      return "the weight gradient of " + NameOf(instruction.weight_gradient());
+    case v1::Instruction::kPair:
+      return absl::StrCat("the forward of ", NameOf(instruction.pair().forward()),
+                          " with the backward of ", NameOf(instruction.pair().backward()));
+    case v1::Instruction::kTransfer:
+      return "a transfer between stages";
+    default:
+      return "reducing the gradients";
+  }
 }
 
 // Holds what one stage has left for another until that one takes it, here or on another rank.
@@ -83,7 +104,10 @@ class Interpreter {
   explicit Interpreter(const Machine& machine) : machine_(machine), mailroom_(machine) {}
 
   void Run(const v1::Program& program) {
-    for (const v1::Instruction& instruction : program.instructions()) Execute(instruction);
+    for (const v1::Instruction& instruction : program.instructions()) {
+      Activity::Current().Begin(Describe(instruction));
+      Execute(instruction);
+    }
     mailroom_.Finish();
   }
 
@@ -150,11 +174,16 @@ class Interpreter {
     };
     optimizer::Zero& zero = machine_.zero;
     nn::Trace& trace = machine_.trace;
-    pass.chain.Mark([&zero, block, next = in_stage(block + 1)] { zero.EnterForward(block, next); },
-                    [&, block] {
-                      pass.chain.operations().WithWeightGradients(
-                          [&, block] { zero.LeaveBackward(block, pass.reduces, trace); });
-                    });
+    pass.chain.Mark(
+        [&zero, block, next = in_stage(block + 1)] {
+          Activity::Current().Tick();
+          zero.EnterForward(block, next);
+        },
+        [&, block] {
+          Activity::Current().Tick();
+          pass.chain.operations().WithWeightGradients(
+              [&, block] { zero.LeaveBackward(block, pass.reduces, trace); });
+        });
     machine_.model.Append(block, pass.chain, machine_.microbatches[pass.microbatch],
                           machine_.account);
     pass.chain.Mark(

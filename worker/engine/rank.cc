@@ -10,7 +10,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/activity.h"
 #include "base/status_macros.h"
+#include "checkpoint/directory.h"
 #include "spec/learning_rate.h"
 
 namespace baton::engine {
@@ -26,21 +28,39 @@ bool Due(int64_t step, int64_t interval) { return interval > 0 && step % interva
 
 }  // namespace
 
-Rank::Rank(v1::RankAssignment assignment, WorkerLink& link)
-    : assignment_(std::move(assignment)), mesh_(job().parallelism()), link_(link) {}
+Rank::Rank(v1::RankAssignment assignment, WorkerLink& link, Heart& heart)
+    : assignment_(std::move(assignment)), mesh_(job().parallelism()), link_(link), heart_(heart) {}
 
 absl::Status Rank::Start() {
+  heart_.Enter(v1::PHASE_STARTUP, 0, "opening the device");
   ASSIGN_OR_RETURN(device_, Device::Open(job(), assignment_.device_index()));
+  heart_.Enter(v1::PHASE_STARTUP, 0, "opening the data");
   ASSIGN_OR_RETURN(corpus_,
                    data::Corpus::Open(job().data(), job().seed(), job().model().vocab_size()));
+  heart_.Enter(v1::PHASE_STARTUP, 0, "meeting the other ranks");
   Connect();
+  heart_.Enter(v1::PHASE_LOAD, 0, "building the model");
   trainer_.emplace(job(), Trainer::Programs{assignment_.program(), assignment_.evaluation()},
                    *device_, *groups_);
-  checkpoints_.emplace(assignment_, *corpus_, *rendezvous_);
-  ASSIGN_OR_RETURN(progress_, checkpoints_->Load(trainer_->optimizer()));
-  batches_.emplace(*corpus_, job(), (*groups_)[schedules::Group::kData].index(),
-                   progress_.samples_consumed);
-  return AnnounceStart();
+  ASSIGN_OR_RETURN(StartPoint start,
+                   LoadStartPoint(assignment_, *corpus_, *rendezvous_, trainer_->optimizer()));
+  progress_ = start.progress;
+  batches_.emplace(*corpus_, job(), (*groups_)[schedules::Group::kData].index(), progress_);
+  RETURN_IF_ERROR(EvaluateIfOwed(start.history));
+  saver_.emplace(assignment_, start, rendezvous_->Branch("saves"), trainer_->optimizer(), link_,
+                 heart_);
+  if (start.rolled_back) {
+    RETURN_IF_ERROR(Save(Saver::Kind::kEssential));
+    start.resumed_from = checkpoint::CheckpointId{job().checkpoint().directory(),
+                                                  progress_.attempt(), progress_.step()}
+                             .Path();
+  }
+  AnnounceStart(start);
+  return absl::OkStatus();
+}
+
+void Rank::Release() {
+  if (saver_) saver_->Release();
 }
 
 void Rank::Connect() {
@@ -64,61 +84,80 @@ void Rank::Connect() {
                   });
 }
 
-absl::Status Rank::AnnounceStart() {
-  auto& history = *progress_.history.mutable_steps();
-  // A job that was stopped, and then shortened to end there, still owes its last evaluation.
-  if (progress_.step == job().training().steps() && batches_->ValidationBatches() > 0) {
-    ASSIGN_OR_RETURN(const double loss, Evaluate());
-    if (!history.empty()) history.rbegin()->set_validation_loss(loss);
+// A job that was stopped, and then shortened to end there, still owes its last evaluation.
+absl::Status Rank::EvaluateIfOwed(v1::MetricsHistory& history) {
+  if (progress_.step() < job().training().steps() || batches_->ValidationBatches() == 0) {
+    return absl::OkStatus();
   }
+  ASSIGN_OR_RETURN(const double loss, Evaluate(progress_.step()));
+  if (!history.steps().empty()) history.mutable_steps()->rbegin()->set_validation_loss(loss);
+  return absl::OkStatus();
+}
+
+void Rank::AnnounceStart(const StartPoint& start) {
+  if (assignment_.rank() != 0) return;
+  for (const std::string& notice : start.notices) Notify(notice);
   v1::EngineEvent event;
-  event.mutable_started()->set_step(progress_.step);
-  event.mutable_started()->set_resumed_from(checkpoints_->resumed_from());
-  *event.mutable_started()->mutable_runtime() = device_->Describe(mesh_.size());
+  v1::Started& started = *event.mutable_started();
+  started.set_step(progress_.step());
+  started.set_resumed_from(start.resumed_from);
+  *started.mutable_runtime() = device_->Describe(mesh_.size());
+  for (const int64_t step : saver_->KeptSteps()) started.add_kept_steps(step);
   Report(event);
-  for (int first = 0; first < history.size(); first += kHistoryPage) {
-    event.mutable_history()->mutable_steps()->Assign(
-        history.begin() + first, history.begin() + std::min(first + kHistoryPage, history.size()));
+
+  // The last step is always sent: it is the job's latest, and may have gained an evaluation.
+  const int64_t known = std::min(assignment_.history_after(), progress_.step() - 1);
+  const auto& history = saver_->history().steps();
+  for (auto first = std::ranges::upper_bound(history, known, {}, &v1::StepMetrics::step);
+       first != history.end();) {
+    const auto end = first + std::min<int64_t>(kHistoryPage, history.end() - first);
+    event.mutable_history()->mutable_steps()->Assign(std::exchange(first, end), end);
     Report(event);
   }
-  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Finished> Rank::Train() {
   const int64_t last = job().training().steps();
   timer_.Take();
-  for (bool stop = false; !stop && progress_.step < last;) {
-    ASSIGN_OR_RETURN(stop, Step());
-    if (stop || progress_.step == last || Due(progress_.step, job().checkpoint().interval())) {
-      RETURN_IF_ERROR(
-          WithContext(Save(), absl::StrCat("saving the checkpoint of step ", progress_.step)));
+  for (bool ends = progress_.step() >= last; !ends;) {
+    ASSIGN_OR_RETURN(const Trainer::Wishes wishes, Step());
+    RETURN_IF_ERROR(saver_->Check());
+    ends = wishes.stop || progress_.step() == last;
+    if (ends || wishes.save || Due(progress_.step(), job().checkpoint().interval()) ||
+        Due(progress_.step(), job().checkpoint().keep_every())) {
+      RETURN_IF_ERROR(Save(ends ? Saver::Kind::kEssential : Saver::Kind::kRoutine));
     }
   }
   rendezvous_->Leave();
   v1::Finished finished;
-  finished.set_step(progress_.step);
-  finished.set_stopped(progress_.step < last);
+  finished.set_step(progress_.step());
+  finished.set_stopped(progress_.step() < last);
   return finished;
 }
 
-absl::StatusOr<bool> Rank::Step() {
+absl::StatusOr<Trainer::Wishes> Rank::Step() {
   const v1::Training& training = job().training();
-  const int64_t step = progress_.step + 1;
+  const int64_t step = progress_.step() + 1;
   timer_.Enter(Phase::kData);
+  heart_.Enter(v1::PHASE_STEP, step, "reading the batch");
   ASSIGN_OR_RETURN(const model::Samples batch, batches_->NextStep());
   const bool tracing = step == job().trace().step();
   nn::Trace trace = tracing ? nn::Trace(assignment_.rank()) : nn::Trace();
-  auto [metrics, stop] =
-      trainer_->Step(batch, spec::LearningRate(job().optimizer(), step, training.steps()),
-                     WorkerLink::StopRequested, timer_, trace);
+  const double learning_rate =
+      spec::LearningRate(job().optimizer(), step - progress_.schedule_start(),
+                         training.steps() - progress_.schedule_start());
+  auto [metrics, wishes] = trainer_->Step(
+      batch, learning_rate,
+      [&] { return Trainer::Wishes{WorkerLink::StopRequested(), saver_->Wanted()}; }, timer_,
+      trace);
   if (tracing) WriteTrace(trace);
   if ((step == training.steps() || Due(step, training.eval_interval())) &&
       batches_->ValidationBatches() > 0) {
-    ASSIGN_OR_RETURN(const double loss, Evaluate());
+    ASSIGN_OR_RETURN(const double loss, Evaluate(step));
     metrics.set_validation_loss(loss);
   }
-  progress_.step = step;
-  progress_.samples_consumed = batches_->samples_consumed();
+  progress_.set_step(step);
+  progress_.set_samples_consumed(batches_->samples_consumed());
 
   const nn::PhaseTimer::Seconds phases = timer_.Take();
   const double seconds = std::reduce(phases.begin(), phases.end());
@@ -132,43 +171,44 @@ absl::StatusOr<bool> Rank::Step() {
     (*event.mutable_step()->mutable_phase_seconds())[nn::kPhaseNames[i]] = phases[i];
   }
   Report(event);
-  if (assignment_.rank() == 0) {
-    metrics.clear_expert_load();
-    *progress_.history.add_steps() = metrics;
-  }
+  metrics.clear_expert_load();
+  saver_->Record(metrics);
+  RETURN_IF_ERROR(CheckSkipped(metrics.skipped()));
+  return wishes;
+}
 
-  skipped_in_a_row_ = metrics.skipped() ? skipped_in_a_row_ + 1 : 0;
+absl::Status Rank::CheckSkipped(bool skipped) {
+  const int64_t step = progress_.step();
+  skipped_in_a_row_ = skipped ? skipped_in_a_row_ + 1 : 0;
   if (skipped_in_a_row_ == 1) {
     Notify(absl::StrCat("step ", step, " was skipped, because its gradient is not finite"));
   }
-  const bool ends_untrained = step == training.steps() && trainer_->optimizer().updates() == 0;
+  const bool ends_untrained =
+      step == job().training().steps() && trainer_->optimizer().updates() == 0;
   if (skipped_in_a_row_ == kMostSkippedInARow || ends_untrained) {
-    // Rank 0 has reported the step before any rank's failure ends the job.
+    // Rank 0 has reported the step and any save before a rank's failure ends the job.
+    RETURN_IF_ERROR(saver_->Finish());
     rendezvous_->Leave();
     return absl::AbortedError(absl::StrCat("the gradient was not finite in steps ",
                                            step - skipped_in_a_row_ + 1, " to ", step,
                                            "; check the initial weights and the learning rate"));
   }
-  return stop;
-}
-
-absl::StatusOr<double> Rank::Evaluate() {
-  timer_.Enter(Phase::kEvaluation);
-  return trainer_->Evaluate(batches_->ValidationBatches(),
-                            [&](int64_t batch) { return batches_->Validation(batch); });
-}
-
-absl::Status Rank::Save() {
-  timer_.Enter(Phase::kCheckpoint);
-  ASSIGN_OR_RETURN(const std::string path, checkpoints_->Save(trainer_->optimizer(), progress_));
-  v1::EngineEvent event;
-  event.mutable_checkpoint_saved()->set_step(progress_.step);
-  event.mutable_checkpoint_saved()->set_path(path);
-  Report(event);
-  if (const absl::Status pruned = checkpoints_->Prune(); !pruned.ok()) {
-    Notify(absl::StrCat("old checkpoints were not removed: ", pruned.message()));
-  }
   return absl::OkStatus();
+}
+
+absl::StatusOr<double> Rank::Evaluate(int64_t step) {
+  timer_.Enter(Phase::kEvaluation);
+  heart_.Enter(v1::PHASE_EVALUATION, step, "reading the batch");
+  return trainer_->Evaluate(batches_->ValidationBatches(), [&](int64_t batch) {
+    Activity::Current().Begin("reading the batch");
+    return batches_->Validation(batch);
+  });
+}
+
+absl::Status Rank::Save(Saver::Kind kind) {
+  timer_.Enter(Phase::kCheckpoint);
+  heart_.Enter(v1::PHASE_SAVE, progress_.step(), "copying its state");
+  return saver_->Save(progress_, kind);
 }
 
 void Rank::WriteTrace(const nn::Trace& trace) {

@@ -11,8 +11,10 @@
 #include "worker/comm/communicator.h"
 #include "worker/comm/rendezvous.h"
 #include "worker/engine/batches.h"
-#include "worker/engine/checkpoints.h"
 #include "worker/engine/device.h"
+#include "worker/engine/heart.h"
+#include "worker/engine/saver.h"
+#include "worker/engine/start_point.h"
 #include "worker/engine/trainer.h"
 #include "worker/engine/worker_link.h"
 
@@ -24,22 +26,23 @@ namespace baton::engine {
 // collective, and closing a backend would wait for them.
 class Rank {
  public:
-  Rank(v1::RankAssignment assignment, WorkerLink& link);
+  Rank(v1::RankAssignment assignment, WorkerLink& link, Heart& heart);
 
   // Throws what LibTorch throws, and comm::Error.
   absl::Status Start();
   absl::StatusOr<v1::Finished> Train();
 
   // Gives up the checkpoint directory.
-  void Release() { checkpoints_.reset(); }
+  void Release();
 
  private:
   void Connect();
-  absl::Status AnnounceStart();
-  // Returns whether some rank wants to stop.
-  absl::StatusOr<bool> Step();
-  absl::StatusOr<double> Evaluate();
-  absl::Status Save();
+  absl::Status EvaluateIfOwed(v1::MetricsHistory& history);
+  void AnnounceStart(const StartPoint& start);
+  absl::StatusOr<Trainer::Wishes> Step();
+  absl::Status CheckSkipped(bool skipped);
+  absl::StatusOr<double> Evaluate(int64_t step);
+  absl::Status Save(Saver::Kind kind);
   // A failure to write it is only a notice.
   void WriteTrace(const nn::Trace& trace);
   // Only rank 0 reports.
@@ -50,14 +53,16 @@ class Rank {
   const v1::RankAssignment assignment_;
   const schedules::Mesh mesh_;
   WorkerLink& link_;
+  Heart& heart_;
   std::optional<Device> device_;
   std::optional<comm::Rendezvous> rendezvous_;
   std::optional<comm::Groups> groups_;
   std::unique_ptr<data::Corpus> corpus_;
   std::optional<Trainer> trainer_;
-  std::optional<Checkpoints> checkpoints_;
+  std::optional<Saver> saver_;
   std::optional<Batches> batches_;
-  Progress progress_;
+  // As in StartPoint.
+  v1::CheckpointManifest progress_;
   nn::PhaseTimer timer_;
   int skipped_in_a_row_ = 0;
 };

@@ -23,6 +23,7 @@ class StepTotals {
   nn::Tensor expert_load() const;
   optimizer::GradientMeasures gradient() const;
   nn::Tensor stop_requests() const { return Part(kStopRequests)[0]; }
+  nn::Tensor save_requests() const { return Part(kSaveRequests)[0]; }
   nn::Tensor peak_bytes() const { return Part(kPeakBytes)[world_.index()]; }
 
   // After this the views are on the host.
@@ -42,6 +43,7 @@ class StepTotals {
     kSquaredNorm,
     kZeros,
     kStopRequests,
+    kSaveRequests,
     kLargestGradient,
     kPeakBytes,
   };

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/activity.h"
 #include "base/status_macros.h"
 #include "schedules/sharding.h"
 #include "spec/parameters.h"
@@ -66,7 +67,7 @@ Machine Trainer::Prepare(const model::Samples& batch, const StepTotals& totals,
 }
 
 Trainer::Outcome Trainer::Step(const model::Samples& batch, double learning_rate,
-                               const std::function<bool()>& wants_stop, nn::PhaseTimer& timer,
+                               const std::function<Wishes()>& wishes, nn::PhaseTimer& timer,
                                nn::Trace& trace) {
   device_.ResetPeakBytes();
   StepTotals totals(job_, groups_[Group::kWorld], device_.options().device());
@@ -84,11 +85,16 @@ Trainer::Outcome Trainer::Step(const model::Samples& batch, double learning_rate
   Interpret(programs_.training, machine);
 
   timer.Enter(Phase::kOptimizer);
+  Activity::Current().Begin("the optimizer");
   totals.peak_bytes().fill_(device_.PeakBytes());
   optimizer_.Measure(totals.gradient());
-  totals.stop_requests().fill_(wants_stop());
+  const Wishes own = wishes();
+  totals.stop_requests().fill_(own.stop);
+  totals.save_requests().fill_(own.save);
   totals.SumOverRanks();
-  Outcome outcome{totals.Metrics(), totals.stop_requests().item<double>() > 0};
+  Outcome outcome{totals.Metrics(),
+                  {.stop = totals.stop_requests().item<double>() > 0,
+                   .save = totals.save_requests().item<double>() > 0}};
   outcome.metrics.set_learning_rate(learning_rate);
   if (!outcome.metrics.skipped()) optimizer_.Update(learning_rate, outcome.metrics.grad_norm());
   return outcome;

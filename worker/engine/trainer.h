@@ -30,16 +30,21 @@ class Trainer {
   // `device` and `groups` must outlive the trainer. Load weights into optimizer() before a step.
   Trainer(v1::JobSpec job, Programs programs, const Device& device, const comm::Groups& groups);
 
+  // What a rank wants all ranks to do after this step.
+  struct Wishes {
+    bool stop = false;
+    bool save = false;
+  };
   struct Outcome {
     // Without the step's number and its times.
     v1::StepMetrics metrics;
-    // Some rank wants to stop.
-    bool stop = false;
+    // Those of any rank.
+    Wishes wishes;
   };
   // `batch` is this rank's microbatches, one after another, on the host. A step whose gradient is
-  // not finite changes nothing. `wants_stop` is asked as late as possible.
+  // not finite changes nothing. `wishes` is asked as late as possible.
   Outcome Step(const model::Samples& batch, double learning_rate,
-               const std::function<bool()>& wants_stop, nn::PhaseTimer& timer, nn::Trace& trace);
+               const std::function<Wishes()>& wishes, nn::PhaseTimer& timer, nn::Trace& trace);
 
   // The mean loss over the targets of `count` batches like a step's, which `read` gives.
   absl::StatusOr<double> Evaluate(

@@ -195,12 +195,13 @@ TEST_P(TrainerTest, OneExpertsOverflowInOneStageMakesEveryRankSkip) {
   }
 }
 
-TEST_P(TrainerTest, OneRanksStopReachesAll) {
+TEST_P(TrainerTest, OneRanksWishReachesAll) {
   Experiment experiment = Experiment().On(2, 2).With(kSchedules[0]);
-  for (const int stopping : {-1, 3}) {
+  for (const int stopping : {-1, 0, 3, 4}) {
     experiment.stopping_rank = stopping;
     for (const RankObservation& rank : ObserveOnDevice(experiment).ranks) {
-      EXPECT_EQ(rank.outcome.stop, stopping == 3);
+      EXPECT_EQ(rank.outcome.wishes.stop, stopping == 0 || stopping == 3);
+      EXPECT_EQ(rank.outcome.wishes.save, stopping == 3 || stopping == 4);
     }
   }
 }

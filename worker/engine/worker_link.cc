@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/activity.h"
+
 namespace baton::engine {
 namespace {
 
@@ -32,6 +34,7 @@ void WorkerLink::Listen() {
   std::thread([this] {
     for (v1::EngineCommand command; channel_.Receive(command);) {
       if (command.has_stop()) stop_requested = true;
+      if (command.save().request() > save_request_) save_request_ = command.save().request();
       if (command.has_rendezvous()) {
         absl::MutexLock lock(mutex_);
         rendezvous_ = command.rendezvous();
@@ -42,6 +45,7 @@ void WorkerLink::Listen() {
 }
 
 v1::Rendezvous WorkerLink::AwaitRendezvous() {
+  const Activity::Waiting waiting("hearing where rank 0 listens");
   const auto arrived = [this] { return rendezvous_.has_value(); };
   absl::MutexLock lock(mutex_, absl::Condition(&arrived));
   return *rendezvous_;

@@ -1,6 +1,8 @@
 #ifndef BATON_WORKER_ENGINE_WORKER_LINK_H_
 #define BATON_WORKER_ENGINE_WORKER_LINK_H_
 
+#include <atomic>
+#include <cstdint>
 #include <optional>
 
 #include "absl/base/thread_annotations.h"
@@ -22,11 +24,14 @@ class WorkerLink {
 
   v1::Rendezvous AwaitRendezvous();
   static bool StopRequested();
+  // The newest, or 0.
+  int64_t save_request() const { return save_request_; }
 
   void Send(const v1::EngineEvent& event);
 
  private:
   MessageChannel channel_{kEngineChannelFd};
+  std::atomic<int64_t> save_request_ = 0;
   absl::Mutex mutex_;
   std::optional<v1::Rendezvous> rendezvous_ ABSL_GUARDED_BY(mutex_);
 };

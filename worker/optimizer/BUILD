@@ -12,6 +12,7 @@ cc_library(
     ],
     visibility = ["//worker/engine:__pkg__"],
     deps = [
+        "//base:activity",
         "//base:status_macros",
         "//checkpoint:reader",
         "//checkpoint:weight_source",

@@ -1,10 +1,13 @@
 #include "worker/optimizer/state_io.h"
 
+#include <ATen/ops/from_blob.h>
+
 #include <array>
+#include <new>
 #include <utility>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
+#include "base/activity.h"
 #include "base/status_macros.h"
 
 namespace baton::optimizer {
@@ -28,6 +31,7 @@ absl::Status Fill(const Slice& slice, const at::Tensor& tensor,
   for (const checkpoint::Box& box : BoxesOf(slice)) {
     RETURN_IF_ERROR(read(box, place));
     place += box.elements();
+    Activity::Current().Tick();
   }
   if (!tensor.is_cpu()) tensor.copy_(host);
   return absl::OkStatus();
@@ -45,33 +49,60 @@ absl::Status LoadWeights(const checkpoint::WeightSource& source, ShardedAdamW& o
   return absl::OkStatus();
 }
 
-absl::Status LoadState(const checkpoint::Reader& reader, ShardedAdamW& optimizer) {
+absl::Status ReadState(const checkpoint::Reader& reader, bool with_moments,
+                       ShardedAdamW& optimizer) {
   for (const Slice& slice : optimizer.held()) {
     for (const auto& [kind, tensor] : StateOf(slice)) {
+      if (kind != v1::TENSOR_KIND_WEIGHT && !with_moments) {
+        tensor.zero_();
+        continue;
+      }
       RETURN_IF_ERROR(Fill(slice, tensor, [&](const checkpoint::Box& box, float* place) {
         return reader.ReadTensor(slice.parameter->declaration, kind, box, place);
       }));
     }
   }
-  optimizer.Restore(reader.manifest().optimizer_steps());
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::RankShards> SaveState(const ShardedAdamW& optimizer,
-                                         const checkpoint::CheckpointId& id, int rank) {
-  std::vector<at::Tensor> on_host;
-  std::vector<checkpoint::TensorSlice> pieces;
-  for (const Slice& slice : optimizer.owned()) {
+absl::Span<const checkpoint::TensorSlice> HostState::Copy() {
+  if (copy_ == nullptr) {
+    int64_t elements = 0;
+    for (const Slice& slice : optimizer_.owned()) {
+      for (const auto& [kind, tensor] : StateOf(slice)) elements += tensor.numel();
+    }
+    copy_.reset(new (std::nothrow) float[elements]);
+    TORCH_CHECK_WITH(OutOfMemoryError, copy_ != nullptr, "out of memory: a save takes a copy of ",
+                     elements * sizeof(float), " bytes on the host; see checkpoint.background");
+  }
+  float* end = copy_.get();
+  return Describe([&](const at::Tensor& tensor) {
+    at::from_blob(end, tensor.sizes(), at::kFloat).copy_(tensor);
+    return std::exchange(end, end + tensor.numel());
+  });
+}
+
+absl::Span<const checkpoint::TensorSlice> HostState::View() {
+  const std::vector<Slice>& owned = optimizer_.owned();
+  if (!owned.empty() && !owned.front().state.master.is_cpu()) return Copy();
+  return Describe([](const at::Tensor& tensor) { return tensor.const_data_ptr<float>(); });
+}
+
+absl::Span<const checkpoint::TensorSlice> HostState::Describe(
+    absl::FunctionRef<const float*(const at::Tensor&)> on_host) {
+  slices_.clear();
+  for (const Slice& slice : optimizer_.owned()) {
     const spec::ParameterDeclaration& declaration = slice.parameter->declaration;
     for (const auto& [kind, tensor] : StateOf(slice)) {
-      const auto* place = on_host.emplace_back(tensor.cpu()).const_data_ptr<float>();
+      const float* place = on_host(tensor);
       for (const checkpoint::Box& box : BoxesOf(slice)) {
-        pieces.push_back({declaration.name, kind, declaration.shape, box, place});
+        slices_.push_back({declaration.name, kind, declaration.shape, box, place});
         place += box.elements();
       }
     }
+    Activity::Current().Tick();
   }
-  return checkpoint::WriteShards(id, rank, pieces);
+  return slices_;
 }
 
 }  // namespace baton::optimizer
