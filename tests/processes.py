@@ -1,6 +1,11 @@
 """Background processes that end with their test or benchmark."""
 
+import ipaddress
+import os
+import struct
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 
 class Process(subprocess.Popen):
@@ -39,3 +44,20 @@ class Spawner:
         for process in reversed(self.processes):
             process.kill()
             process.wait()
+
+
+def listening_addresses(pid):
+    """The (IP address, port) of each TCP socket on which a process listens."""
+    sockets = set()
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            sockets.add(os.readlink(descriptor))
+    found = []
+    for table in Path(f"/proc/{pid}/net").glob("tcp*"):
+        for fields in map(str.split, table.read_text().splitlines()[1:]):
+            if fields[3] == "0A" and f"socket:[{fields[9]}]" in sockets:
+                host, port = fields[1].split(":")
+                words = [int(host[i : i + 8], 16) for i in range(0, len(host), 8)]
+                address = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
+                found.append((getattr(address, "ipv4_mapped", None) or address, int(port, 16)))
+    return found

@@ -1,37 +1,18 @@
 """A controller, workers and ranks as real processes."""
 
-import ipaddress
 import json
 import os
 import signal
 import socket
 import sqlite3
-import struct
 import subprocess
 import urllib.parse
 from contextlib import closing, suppress
-from pathlib import Path
 
 import pytest
 from cluster import ENDLESS, TWO_RANKS, fetch, losses
 from harness import baton, children, is_running, wait_until, write_job
-
-
-def listening_addresses(pid):
-    """The (IP address, port) of each TCP socket on which a process listens."""
-    sockets = set()
-    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-        with suppress(FileNotFoundError):
-            sockets.add(os.readlink(descriptor))
-    found = []
-    for table in Path(f"/proc/{pid}/net").glob("tcp*"):
-        for fields in map(str.split, table.read_text().splitlines()[1:]):
-            if fields[3] == "0A" and f"socket:[{fields[9]}]" in sockets:
-                host, port = fields[1].split(":")
-                words = [int(host[i : i + 8], 16) for i in range(0, len(host), 8)]
-                address = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
-                found.append((getattr(address, "ipv4_mapped", None) or address, int(port, 16)))
-    return found
+from processes import listening_addresses
 
 
 def test_a_job_waits_for_its_gang_and_trains_across_two_workers(cluster, unbroken):
