@@ -125,3 +125,14 @@ cc_library(
     name = "version",
     hdrs = ["version.h"],
 )
+
+cc_library(
+    name = "damage",
+    testonly = True,
+    srcs = ["damage.cc"],
+    hdrs = ["damage.h"],
+    deps = [
+        "@libs//:absl",
+        "@libs//:gtest",
+    ],
+)

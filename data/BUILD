@@ -102,6 +102,7 @@ cc_test(
         ":source",
         ":source_files",
         ":stream",
+        "//base:damage",
         "//base:testing",
     ],
 )
