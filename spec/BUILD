@@ -46,16 +46,23 @@ cc_library(
 )
 
 cc_library(
+    name = "limits",
+    hdrs = ["limits.h"],
+)
+
+cc_library(
     name = "yaml",
     srcs = [
         "text.cc",
         "text.h",
         "yaml_file.cc",
+        "yaml_gauge.h",
         "yaml_node.cc",
     ],
     hdrs = ["yaml.h"],
     visibility = ["//visibility:private"],
     deps = [
+        ":limits",
         ":problems",
         "//base:status_macros",
         "@libs//:yaml_cpp",
@@ -73,6 +80,7 @@ cc_library(
     ],
     hdrs = ["job_file.h"],
     deps = [
+        ":limits",
         ":names",
         ":problems",
         ":yaml",
@@ -95,11 +103,13 @@ cc_library(
         "rules_layout.cc",
         "rules_limits.cc",
         "rules_model.cc",
+        "rules_size.cc",
         "rules_training.cc",
     ],
     hdrs = ["resolve.h"],
     deps = [
         ":fields",
+        ":limits",
         ":names",
         ":problems",
         ":yaml",
@@ -137,5 +147,6 @@ cc_test(
         ":resolve",
         ":shrink",
         ":testing",
+        "//base:damage",
     ],
 )

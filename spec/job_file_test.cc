@@ -166,7 +166,8 @@ TEST_F(JobFileTest, ExplainsAFileThatIsNotAJob) {
               ElementsAre("job.yaml:1: not valid YAML or JSON: an alias contains itself"));
   EXPECT_THAT(Load("- a\n"), ElementsAre("job.yaml:1: expected keys and values, such as {name: "
                                          "...}, but found a list"));
-  EXPECT_THAT(Load(std::string(100'000, '[')), ElementsAre("job.yaml:1: nested too deeply"));
+  EXPECT_THAT(Load(std::string(100'000, '[')),
+              ElementsAre("job.yaml:1: nested more than 32 levels deep"));
   EXPECT_THAT(Load(std::string("PK\3\4\0\0", 6)),
               ElementsAre("job.yaml: is not text in UTF-8 or UTF-16"));
   EXPECT_THAT(Load(kName, kModel, kTraining, "data: {sources: [{path: caf\xE9.txt}]}"),

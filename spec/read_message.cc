@@ -12,6 +12,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "spec/limits.h"
 #include "spec/names.h"
 #include "spec/unknown_key.h"
 #include "utf8_validity.h"
@@ -99,6 +100,10 @@ class Reader {
                            : absl::StrCat("a list, such as [{",
                                           field.message_type()->field(0)->name(), ": ...}]"));
     }
+    if (node.items.size() > kLongestList) {
+      return problems_.Error(
+          key, absl::StrCat("has ", node.items.size(), " items; the limit is ", kLongestList));
+    }
     for (size_t i = 0; i < node.items.size(); ++i) {
       const std::string item = absl::StrCat(key, "[", i, "]");
       // A blank item's line is that of whatever follows it.
@@ -142,6 +147,10 @@ class Reader {
         return reflection.SetBool(&message, &field, *node.AsBool());
       case FieldDescriptor::CPPTYPE_STRING:
         if (node.text.empty()) return WrongType(node, key, "text");
+        if (node.text.size() > kLongestText) {
+          return problems_.Error(key, absl::StrCat("is ", node.text.size(),
+                                                   " bytes long; the limit is ", kLongestText));
+        }
         if (!utf8_range::IsStructurallyValid(node.text)) {
           return problems_.Error(key, "is not valid UTF-8; save the file as UTF-8");
         }

@@ -127,6 +127,7 @@ void CheckAutomatic(v1::JobSpec& job, Problems& problems) {
 }  // namespace
 
 v1::JobSpec Resolve(v1::JobSpec job, Problems& problems) {
+  CheckSizes(job, problems);
   CheckName(job.name(), problems);
   CheckPaths(job, problems);
   CheckAutomatic(job, problems);

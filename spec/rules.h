@@ -13,6 +13,8 @@ inline constexpr int kLargestBatch = 1 << 22;
 // The steps of resolving a job, in the order in which they run. Each skips what is in doubt, and
 // puts in doubt what it then cannot derive.
 
+// The lengths of lists and text, and fields from a newer client. Removes what it refuses.
+void CheckSizes(v1::JobSpec& job, Problems& problems);
 // Every number that is set, on its own. The limits keep later arithmetic from overflowing.
 void CheckRanges(const v1::JobSpec& job, Problems& problems);
 // Options of the job file format that this release cannot honour.

@@ -1,6 +1,7 @@
 #ifndef BATON_SPEC_TESTING_H_
 #define BATON_SPEC_TESTING_H_
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,6 +30,8 @@ class JobFileTest : public ::testing::Test {
   // Resolves the joined `parts` into job_ and returns its problems, without the folder's name.
   template <typename... Parts>
   std::vector<std::string> Load(const Parts&... parts) {
+    // Rewriting a file in place makes ext4 flush it, and some tests load thousands.
+    std::filesystem::remove(folder_.Path("job.yaml"));
     problems_ = Problems(folder_.Write("job.yaml", absl::StrCat(parts...)));
     job_ = Resolve(ReadJobFile(problems_), problems_);
     return Lines();

@@ -14,11 +14,10 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "spec/limits.h"
 
 namespace baton::spec {
 namespace {
-
-constexpr size_t kLargestFile = size_t{2} << 20;
 
 absl::Status Unreadable() {
   return absl::InvalidArgumentError(
@@ -29,11 +28,12 @@ absl::StatusOr<std::string> ReadBytes(const std::string& path) {
   const auto close = [](FILE* file) { fclose(file); };
   const std::unique_ptr<FILE, decltype(close)> file(fopen(path.c_str(), "rbe"));
   if (file == nullptr) return Unreadable();
-  std::string bytes(kLargestFile + 1, '\0');
+  std::string bytes(kMostBytes + 1, '\0');
   bytes.resize(fread(bytes.data(), 1, bytes.size(), file.get()));
   if (ferror(file.get()) != 0) return Unreadable();
-  if (bytes.size() > kLargestFile) {
-    return absl::InvalidArgumentError("is larger than 2 MiB, too large for a configuration file");
+  if (bytes.size() > kMostBytes) {
+    return absl::InvalidArgumentError(absl::StrCat("is larger than ", kMostBytes >> 20,
+                                                   " MiB, too large for a configuration file"));
   }
   return bytes;
 }

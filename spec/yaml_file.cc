@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "spec/text.h"
 #include "spec/yaml.h"
-#include "yaml-cpp/depthguard.h"
+#include "spec/yaml_gauge.h"
 #include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/exceptions.h"
 #include "yaml-cpp/parser.h"
@@ -25,7 +25,7 @@ using NodePointer = std::shared_ptr<const YamlNode>;
 // Like the parser that calls it, this throws YAML::ParserException.
 class TreeBuilder : public YAML::EventHandler {
  public:
-  explicit TreeBuilder(std::string_view text) : text_(text) {}
+  explicit TreeBuilder(std::string_view text) : text_(text), gauge_(text) {}
 
   NodePointer root() const { return root_; }
 
@@ -36,17 +36,20 @@ class TreeBuilder : public YAML::EventHandler {
     // A blank value's mark is at whatever follows it.
     const std::string_view rest = text_.substr(std::min<size_t>(mark.pos, text_.size()));
     const bool written = rest.starts_with('~') || absl::StartsWithIgnoreCase(rest, "null");
+    gauge_.Scalar(mark, anchor, 0);
     Add(Start(written ? Kind::kNull : Kind::kBlank, mark), anchor);
   }
 
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) throw YAML::ParserException(mark, "an alias contains itself");
+    gauge_.Alias(mark, anchor);
     Add(found->second, YAML::NullAnchor);
   }
 
   void OnScalar(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
                 const std::string& value) override {
+    gauge_.Scalar(mark, anchor, value.size());
     const std::shared_ptr<YamlNode> node = Start(Kind::kScalar, mark);
     node->text = value;
     Add(node, anchor);
@@ -54,11 +57,13 @@ class TreeBuilder : public YAML::EventHandler {
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value) override {
+    gauge_.Open(mark, anchor);
     open_.push_back({Start(Kind::kList, mark), anchor, mark});
   }
 
   void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value) override {
+    gauge_.Open(mark, anchor);
     open_.push_back({Start(Kind::kMap, mark), anchor, mark});
   }
 
@@ -98,16 +103,11 @@ class TreeBuilder : public YAML::EventHandler {
 
   // A map's own keys win, and then those of earlier sources.
   void Merge(const std::vector<NodePointer>& sources, YamlNode& map) {
-    constexpr size_t kMostMergedKeys = 1'000'000;
     std::set<std::string> present;
     for (const YamlNode::Entry& entry : map.entries) present.insert(entry.key);
     for (const NodePointer& source : sources) {
       if (source->kind != Kind::kMap) {
         throw YAML::ParserException(open_.back().mark, "`<<` must merge a section of keys");
-      }
-      merged_keys_ += source->entries.size();
-      if (merged_keys_ > kMostMergedKeys) {
-        throw YAML::ParserException(open_.back().mark, "`<<` merges too many keys");
       }
       for (const YamlNode::Entry& entry : source->entries) {
         if (!present.contains(entry.key)) map.entries.push_back(entry);
@@ -117,6 +117,7 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   void Close() {
+    gauge_.Close();
     const OpenNode closed = std::move(open_.back());
     open_.pop_back();
     Add(closed.node, closed.anchor);
@@ -135,7 +136,7 @@ class TreeBuilder : public YAML::EventHandler {
   std::string_view text_;
   std::vector<OpenNode> open_;
   std::map<YAML::anchor_t, NodePointer> anchors_;
-  size_t merged_keys_ = 0;
+  YamlGauge gauge_;
   NodePointer root_ = std::make_shared<YamlNode>();
 };
 
@@ -184,9 +185,9 @@ NodePointer Parse(const std::string& text, Problems& problems) {
       1 + static_cast<int>(std::ranges::count(absl::StripTrailingAsciiWhitespace(text), '\n'));
   std::istringstream stream(text);
   try {
-    YAML::Parser parser(stream);
     TreeBuilder first(text);
     TreeBuilder second(text);
+    YAML::Parser parser(stream);
     parser.HandleNextDocument(first);
     if (parser.HandleNextDocument(second) && !second.root()->is_empty()) {
       problems.ErrorAt(second.root()->line, "",
@@ -194,8 +195,8 @@ NodePointer Parse(const std::string& text, Problems& problems) {
       return nullptr;
     }
     return first.root();
-  } catch (const YAML::DeepRecursion& error) {
-    problems.ErrorAt(std::clamp(error.mark.line + 1, 1, last_line), "", "nested too deeply");
+  } catch (const LimitExceeded& error) {
+    problems.ErrorAt(std::clamp(error.mark.line + 1, 1, last_line), "", error.msg);
   } catch (const YAML::Exception& error) {
     problems.ErrorAt(std::clamp(error.mark.line + 1, 1, last_line), "",
                      absl::StrCat("not valid YAML or JSON: ", Explain(error)));
