@@ -47,3 +47,20 @@ cc_test(
         "//spec:testing",
     ],
 )
+
+cc_library(
+    name = "shared_memory",
+    srcs = ["shared_memory.cc"],
+    hdrs = ["shared_memory.h"],
+    deps = ["@libs//:absl"],
+)
+
+cc_test(
+    name = "shared_memory_test",
+    size = "small",
+    srcs = ["shared_memory_test.cc"],
+    deps = [
+        ":shared_memory",
+        "@libs//:gtest_main",
+    ],
+)
