@@ -28,11 +28,15 @@ cc_library(
 
 cc_library(
     name = "manifest",
-    srcs = ["manifest.cc"],
+    srcs = [
+        "manifest.cc",
+        "manifest_checks.cc",
+    ],
     hdrs = ["manifest.h"],
     deps = [
         ":box",
         ":directory",
+        ":safetensors",
         "//base:file_system",
         "//base:status_macros",
         "//proto:checkpoint",
@@ -122,6 +126,7 @@ cc_library(
     deps = [
         ":directory",
         ":manifest",
+        ":safetensors",
         ":weight_source",
         "//base:file_system",
         "//base:status_macros",
@@ -193,6 +198,7 @@ cc_test(
         ":resume_points",
         ":safetensors",
         ":writer",
+        "//base:damage",
         "//base:file_faults",
         "//base:testing",
     ],

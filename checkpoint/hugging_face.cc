@@ -141,6 +141,7 @@ void Summarize(std::string_view heading, const std::vector<std::string>& items,
 
 absl::Status CheckTensors(const std::string& folder, const v1::Model& model,
                           const HuggingFaceNaming& naming, const TensorsByName& tensors) {
+  constexpr size_t kMostCounted = 100'000;
   std::vector<std::string> missing;
   std::vector<std::string> misshapen;
   std::vector<std::string> unreadable;
@@ -157,6 +158,11 @@ absl::Status CheckTensors(const std::string& folder, const v1::Model& model,
         misshapen.push_back(absl::StrCat(wanted.name, " is ", ShapeToString(stored.shape), ", not ",
                                          ShapeToString(wanted.shape)));
       }
+    }
+    // A config can describe more tensors than memory could name.
+    if (missing.size() > tensors.size() + kMostCounted) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          folder, " lacks most of the tensors that its config describes, such as ", missing[0]));
     }
   }
   std::vector<std::string> unused;

@@ -1,14 +1,14 @@
 #include "checkpoint/manifest.h"
 
 #include <algorithm>
-#include <map>
-#include <utility>
-#include <vector>
+#include <climits>
+#include <memory>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "checkpoint/directory.h"
@@ -30,44 +30,17 @@ bool ChecksumMatches(std::string_view text) {
          stored == Crc32c(text.substr(0, key));
 }
 
-bool IsPlainName(std::string_view name) {
-  return !name.empty() && name.find('/') == std::string_view::npos;
-}
-
-// Small enough that no count of its elements or bytes overflows.
-bool IsSaneShape(absl::Span<const int64_t> shape) {
-  double elements = 1;
-  for (const int64_t size : shape) elements *= static_cast<double>(std::max<int64_t>(size, 1));
-  return elements < 0x1p56;
-}
-
-absl::Status CheckCover(const std::vector<const v1::TensorPiece*>& pieces) {
-  const absl::Span<const int64_t> global_shape = pieces.front()->global_shape();
-  std::vector<Box> boxes;
-  for (const v1::TensorPiece* piece : pieces) {
-    if (global_shape != piece->global_shape()) {
-      return absl::InvalidArgumentError(absl::StrCat("its shape is given as both ",
-                                                     ShapeToString(global_shape), " and ",
-                                                     ShapeToString(piece->global_shape())));
-    }
-    boxes.push_back(BoxOf(*piece));
+// Looks at the end first, so that a file that has grown to any size is refused unread.
+absl::StatusOr<std::string> ReadIfClosed(const std::string& path, FileSystem& files) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<ReadableFile> file, files.Open(path));
+  std::string text(std::min<int64_t>(file->size(), 4096), '\0');
+  RETURN_IF_ERROR(file->Read(file->size() - std::ssize(text), std::ssize(text), text.data()));
+  if (!absl::StripTrailingAsciiWhitespace(text).ends_with('}') || file->size() > INT_MAX) {
+    return absl::DataLossError(absl::StrCat(path, " is damaged: it is not valid JSON"));
   }
-
-  std::ranges::sort(boxes, {}, &Box::offsets);
-  int64_t covered = 0;
-  for (auto box = boxes.begin(); box != boxes.end(); ++box) {
-    for (auto later = box + 1; later != boxes.end(); ++later) {
-      if (!global_shape.empty() && later->offsets[0] >= box->offsets[0] + box->shape[0]) break;
-      if (const std::optional<Box> shared = Intersect(*box, *later)) {
-        return absl::InvalidArgumentError(absl::StrCat(shared->ToString(), " is stored twice"));
-      }
-    }
-    covered += box->elements();
-  }
-  const int64_t elements = Box::Whole(global_shape).elements();
-  if (covered == elements) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("only ", covered, " of its ", elements, " elements are stored"));
+  text.resize(file->size());
+  RETURN_IF_ERROR(file->Read(0, file->size(), text.data()));
+  return text;
 }
 
 }  // namespace
@@ -81,34 +54,13 @@ Box BoxOf(const v1::TensorPiece& piece) {
           {piece.shape().begin(), piece.shape().end()}};
 }
 
-uint32_t Crc32c(std::string_view bytes) {
-  return static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
+std::string PieceKey(const v1::TensorPiece& piece) {
+  return absl::StrCat(piece.name(), "/", KindName(piece.kind()), "@",
+                      absl::StrJoin(piece.offsets(), ","));
 }
 
-absl::Status CheckPieces(const v1::CheckpointManifest& manifest) {
-  std::map<std::string, std::vector<const v1::TensorPiece*>> tensors;
-  for (const v1::ShardFile& shard : manifest.shards()) {
-    if (!IsPlainName(shard.name()) || shard.header_size() < 0 ||
-        shard.header_size() > shard.size()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("\"", shard.name(), "\" is not a valid shard"));
-    }
-    for (const v1::TensorPiece& piece : shard.pieces()) {
-      const std::string tensor = absl::StrCat(KindName(piece.kind()), " of ", piece.name());
-      const Box box = BoxOf(piece);
-      if (!IsSaneShape(piece.global_shape()) || !box.FitsIn(piece.global_shape()) ||
-          piece.file_offset() < shard.header_size() ||
-          piece.file_offset() > shard.size() - box.elements() * int64_t{sizeof(float)}) {
-        return absl::InvalidArgumentError(
-            absl::StrCat(tensor, ": a piece lies outside the tensor or outside ", shard.name()));
-      }
-      tensors[tensor].push_back(&piece);
-    }
-  }
-  for (const auto& [tensor, pieces] : tensors) {
-    RETURN_IF_ERROR(WithContext(CheckCover(pieces), tensor));
-  }
-  return absl::OkStatus();
+uint32_t Crc32c(std::string_view bytes) {
+  return static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
 }
 
 absl::StatusOr<std::string> SerializeManifest(v1::CheckpointManifest manifest) {
@@ -127,7 +79,7 @@ absl::StatusOr<std::string> SerializeManifest(v1::CheckpointManifest manifest) {
 absl::StatusOr<v1::CheckpointManifest> ReadManifest(const std::string& step_folder,
                                                     FileSystem& files) {
   const std::string path = JoinPath(step_folder, kManifestFile);
-  ASSIGN_OR_RETURN(const std::string text, files.ReadAll(path));
+  ASSIGN_OR_RETURN(const std::string text, ReadIfClosed(path, files));
   const auto damaged = [&](std::string_view why) {
     return absl::DataLossError(absl::StrCat(path, " is damaged: ", why));
   };
@@ -145,9 +97,11 @@ absl::StatusOr<v1::CheckpointManifest> ReadManifest(const std::string& step_fold
     version = any_version.format_version();
   }
   if (version > kFormatVersion) {
-    return absl::FailedPreconditionError(absl::StrCat(path, " has format version ", version,
-                                                      ", and this Baton reads up to ",
-                                                      kFormatVersion, "; use a newer Baton"));
+    // A later format may have another checksum, so this is never taken for damage and passed over.
+    return absl::FailedPreconditionError(absl::StrCat(
+        path, " has format version ", version, ", and this Baton reads up to ", kFormatVersion,
+        "; use a newer Baton",
+        ChecksumMatches(text) ? "" : ". If none wrote it, it is damaged: move its folder away"));
   }
   if (version < 1) return damaged("it has no format_version");
   if (!ChecksumMatches(text)) return damaged("its checksum does not match");
@@ -157,9 +111,8 @@ absl::StatusOr<v1::CheckpointManifest> ReadManifest(const std::string& step_fold
         path,
         " holds a field that this Baton does not know; use a newer Baton: ", parsed.message()));
   }
-  if (!IsPlainName(manifest.history().name())) return damaged("it names no history file");
-  if (const absl::Status pieces = CheckPieces(manifest); !pieces.ok()) {
-    return damaged(pieces.message());
+  if (const absl::Status sound = CheckManifest(manifest); !sound.ok()) {
+    return damaged(sound.message());
   }
   return manifest;
 }

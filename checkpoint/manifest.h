@@ -15,15 +15,22 @@ namespace baton::checkpoint {
 
 inline constexpr int kFormatVersion = 1;
 
+// 16 MiB. A reader reads and verifies whole pieces, so this bounds its waste and its memory.
+inline constexpr int64_t kMaxPieceElements = int64_t{1} << 22;
+
 // "weight", "exp_avg" or "exp_avg_sq".
 std::string KindName(v1::TensorKind kind);
 
 Box BoxOf(const v1::TensorPiece& piece);
+// Its name in its shard's header.
+std::string PieceKey(const v1::TensorPiece& piece);
 
 uint32_t Crc32c(std::string_view bytes);
 
-// Whether the pieces cover each tensor that they name exactly once, and lie inside their files.
+// Whether the pieces cover each tensor that they name exactly once, and fill their files.
 absl::Status CheckPieces(const v1::CheckpointManifest& manifest);
+// That, and whether its names, counts and positions are possible.
+absl::Status CheckManifest(const v1::CheckpointManifest& manifest);
 
 // The contents of manifest.json, checksum included.
 absl::StatusOr<std::string> SerializeManifest(v1::CheckpointManifest manifest);

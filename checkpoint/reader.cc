@@ -12,6 +12,7 @@
 #include "base/status_macros.h"
 #include "checkpoint/directory.h"
 #include "checkpoint/manifest.h"
+#include "checkpoint/safetensors.h"
 
 namespace baton::checkpoint {
 namespace {
@@ -29,6 +30,16 @@ bool HoldsWeights(const v1::ShardFile& shard) {
   return std::ranges::any_of(shard.pieces(), [](const v1::TensorPiece& piece) {
     return piece.kind() == v1::TENSOR_KIND_WEIGHT;
   });
+}
+
+// A piece's checksum vouches for its bytes, and only the header for whose bytes they are.
+bool Describes(std::string_view header, const v1::ShardFile& shard) {
+  const absl::StatusOr<std::vector<StoredTensor>> tensors = ListSafetensors(header, shard.size());
+  const auto same = [](const StoredTensor& tensor, const v1::TensorPiece& piece) {
+    return tensor.name == PieceKey(piece) && tensor.file_offset == piece.file_offset() &&
+           std::ranges::equal(tensor.shape, piece.shape());
+  };
+  return tensors.ok() && std::ranges::equal(*tensors, shard.pieces(), same);
 }
 
 class FolderReader final : public Reader {
@@ -112,8 +123,8 @@ class FolderReader final : public Reader {
 
   absl::StatusOr<v1::MetricsHistory> ReadHistory() const override {
     const std::string file = JoinPath(path_, manifest_.history().name());
+    RETURN_IF_ERROR(CheckFile(manifest_.history().name(), manifest_.history().size()));
     ASSIGN_OR_RETURN(const std::string bytes, files_.ReadAll(file));
-    RETURN_IF_ERROR(CheckSize(file, std::ssize(bytes), manifest_.history().size()));
     v1::MetricsHistory history;
     if (Crc32c(bytes) != manifest_.history().crc32c() || !history.ParseFromString(bytes)) {
       return Damaged(file, "its checksum does not match");
@@ -182,6 +193,9 @@ class FolderReader final : public Reader {
       RETURN_IF_ERROR(file->Read(0, shard.header_size(), header.data()));
       if (Crc32c(header) != shard.header_crc32c()) {
         return Damaged(shard_path, "the checksum of its header does not match");
+      }
+      if (!Describes(header, shard)) {
+        return Damaged(shard_path, "its header and the manifest name different pieces");
       }
       header_verified_[index] = true;
     }

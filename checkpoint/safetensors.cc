@@ -19,8 +19,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "stored numbers are little-endian");
 
 constexpr int64_t kLengthBytes = sizeof(uint64_t);
-// The limit of the format's reference reader.
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 
 // 0 for a type that Baton does not read.
 int64_t ElementBytes(std::string_view dtype) {
@@ -58,11 +56,10 @@ bool ParseSizes(simdjson::dom::element entry, std::string_view key, std::vector<
 }
 
 // Parses the JSON header of a file that has `data_size` bytes after it.
-absl::StatusOr<std::vector<StoredTensor>> ParseHeader(const std::string& header,
-                                                      int64_t data_size) {
+absl::StatusOr<std::vector<StoredTensor>> ParseHeader(std::string_view header, int64_t data_size) {
   simdjson::dom::parser parser;
   simdjson::dom::object entries;
-  if (parser.parse(header).get(entries)) {
+  if (parser.parse(header.data(), header.size()).get(entries)) {
     return absl::DataLossError("its header is not a JSON object");
   }
   std::vector<StoredTensor> tensors;
@@ -82,7 +79,11 @@ absl::StatusOr<std::vector<StoredTensor>> ParseHeader(const std::string& header,
     }
     int64_t bytes = ElementBytes(dtype);
     bool overflow = false;
-    for (const int64_t size : tensor.shape) overflow |= __builtin_mul_overflow(bytes, size, &bytes);
+    // A size of 0 must not hide sizes whose product overflows.
+    for (const int64_t size : tensor.shape) {
+      overflow |= __builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes);
+    }
+    if (std::ranges::count(tensor.shape, 0) > 0) bytes = 0;
     if (ElementBytes(dtype) != 0 && (overflow || bytes != range[1] - range[0])) {
       return absl::DataLossError(absl::StrCat("the ", range[1] - range[0], " bytes of ", name,
                                               " do not match its shape and dtype"));
@@ -104,6 +105,12 @@ absl::StatusOr<std::vector<StoredTensor>> ParseHeader(const std::string& header,
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<StoredTensor>> ListSafetensors(std::string_view start,
+                                                          int64_t file_size) {
+  if (std::ssize(start) < kLengthBytes) return absl::DataLossError("it has no header");
+  return ParseHeader(start.substr(kLengthBytes), file_size - std::ssize(start));
+}
 
 absl::StatusOr<std::vector<StoredTensor>> ListSafetensors(const std::string& path,
                                                           FileSystem& files) {
@@ -135,6 +142,11 @@ absl::StatusOr<std::vector<StoredTensor>> ListSafetensors(const std::string& pat
 
 absl::StatusOr<std::map<std::string, std::string>> ReadSafetensorsIndex(const std::string& path,
                                                                         FileSystem& files) {
+  ASSIGN_OR_RETURN(const FileInfo info, files.Stat(path));
+  if (info.size > kMaxHeaderBytes) {
+    return absl::DataLossError(
+        absl::StrCat(path, " is damaged: no index has as many as its ", info.size, " bytes"));
+  }
   ASSIGN_OR_RETURN(const std::string text, files.ReadAll(path));
   if (text.starts_with("version https://git-lfs")) {
     return absl::InvalidArgumentError(

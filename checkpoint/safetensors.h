@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -12,6 +13,9 @@
 #include "base/file_system.h"
 
 namespace baton::checkpoint {
+
+// The limit of the format's reference reader.
+inline constexpr int64_t kMaxHeaderBytes = 100'000'000;
 
 struct StoredTensor {
   std::string name;
@@ -25,6 +29,9 @@ struct StoredTensor {
 // The tensors of a safetensors file, whose header is checked against the file's size.
 absl::StatusOr<std::vector<StoredTensor>> ListSafetensors(const std::string& path,
                                                           FileSystem& files);
+// The same, from all the bytes before the data. Its errors do not name the file.
+absl::StatusOr<std::vector<StoredTensor>> ListSafetensors(std::string_view start,
+                                                          int64_t file_size);
 
 // The weight_map of a model.safetensors.index.json: each tensor's file.
 absl::StatusOr<std::map<std::string, std::string>> ReadSafetensorsIndex(const std::string& path,

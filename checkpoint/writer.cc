@@ -76,8 +76,7 @@ std::string LayOut(PendingShard& shard) {
   std::map<std::string, std::string> metadata = {
       {"format", "pt"}, {"baton_format_version", absl::StrCat(kFormatVersion)}};
   for (const v1::TensorPiece& piece : shard.file.pieces()) {
-    const std::string key = absl::StrCat(piece.name(), "/", KindName(piece.kind()), "@",
-                                         absl::StrJoin(piece.offsets(), ","));
+    const std::string key = PieceKey(piece);
     tensors.push_back({.name = key, .dtype = "F32", .shape = BoxOf(piece).shape});
     metadata[key] = absl::StrFormat("global_shape=%s crc32c=%d",
                                     absl::StrJoin(piece.global_shape(), ","), piece.crc32c());

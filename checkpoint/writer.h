@@ -13,6 +13,7 @@
 #include "baton/v1/metrics.pb.h"
 #include "checkpoint/box.h"
 #include "checkpoint/directory.h"
+#include "checkpoint/manifest.h"
 
 namespace baton::checkpoint {
 
@@ -28,9 +29,6 @@ struct TensorSlice {
   // box.elements() values in host memory, not owned.
   const float* data;
 };
-
-// 16 MiB. A reader reads and verifies whole pieces, so this bounds its waste and its memory.
-inline constexpr int64_t kMaxPieceElements = int64_t{1} << 22;
 
 // Writes and syncs this rank's files, or removes them if it fails. It replaces no file, so an
 // attempt saves a step once. `slices` may be empty. Aborted, before it writes anything, if a value
