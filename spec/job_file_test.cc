@@ -50,7 +50,7 @@ colour: blue
           "job.yaml:18: training.eval_samples: expected a whole number, but found nothing",
           "job.yaml:20: seed: already given on line 19",
           "job.yaml:21: colour: unknown key; the keys here are name, seed, device, model, data, "
-          "training, optimizer, parallelism, precision, checkpoint, trace"));
+          "training, optimizer, parallelism, precision, checkpoint, trace, priority, recovery"));
 }
 
 TEST_F(JobFileTest, ChecksInsideAMisspeltSection) {

@@ -77,7 +77,25 @@ TEST_F(ResolveTest, FillsEveryDefault) {
       zero_stage: 1
       bucket_size: 4194304
     }
-    checkpoint { interval: 1000 keep: 2 }
+    checkpoint {
+      interval: 1000
+      interval_seconds: 0
+      keep: 2
+      keep_every: 0
+      background: true
+      load_optimizer: true
+      load_schedule: true
+      allow_new_blend: false
+    }
+    priority: 0
+    recovery {
+      max_restarts: 5
+      startup_timeout: 600
+      load_timeout: 600
+      step_timeout: 300
+      evaluation_timeout: 300
+      save_timeout: 600
+    }
   )pb");
   expected.mutable_data()->mutable_sources(0)->set_path(folder_.Path("text.txt"));
   expected.mutable_checkpoint()->set_directory(folder_.Path("tiny"));
