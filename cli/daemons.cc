@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/signals.h"
+#include "preflight/shared_memory.h"
 #include "spec/names.h"
 
 namespace baton::cli {
@@ -61,6 +62,10 @@ Exit ServeWorker(const agent::Agent::Options& options, bool json) {
   agent::Agent& worker = **started;
   const agent::SlotPlan& plan = worker.plan();
   const std::string device = spec::EnumName(plan.device);
+  if (const auto warning = preflight::SharedMemoryWarning();
+      warning && plan.device == v1::DEVICE_CUDA) {
+    PrintMessage(absl::StrCat("Warning: ", *warning));
+  }
   PrintResult(json ? Json::Object({{"name", worker.name()},
                                    {"controller", options.controller},
                                    {"build", worker.build()},

@@ -11,6 +11,7 @@
 #include "cli/output.h"
 #include "planner/automatic.h"
 #include "planner/describe.h"
+#include "preflight/shared_memory.h"
 #include "schedules/mesh.h"
 #include "schedules/sharding.h"
 #include "spec/resolve.h"
@@ -113,8 +114,14 @@ void ChooseLayout(CheckedJob& job, int most_ranks, const v1::DeviceReport& devic
 }
 
 void FitToMachine(CheckedJob& job, const v1::DeviceReport& devices) {
-  if (!TakeDevice(job, schedules::WorldSize(job.spec.parallelism()), devices)) return;
-  if (job.spec.device() != v1::DEVICE_CPU) return;
+  const int ranks = schedules::WorldSize(job.spec.parallelism());
+  if (!TakeDevice(job, ranks, devices)) return;
+  if (job.spec.device() != v1::DEVICE_CPU) {
+    if (const auto warning = preflight::SharedMemoryWarning(); warning && ranks > 1) {
+      PrintMessage(absl::StrCat("Warning: ", *warning));
+    }
+    return;
+  }
   if (const absl::Status fits = CheckFitsInMemory(job.spec, MachineMemoryBytes()); !fits.ok()) {
     job.problems.Error("model", std::string(fits.message()));
   }

@@ -5,6 +5,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "cli/checkpoint/arguments.h"
 #include "cli/clients/arguments.h"
 #include "cli/command_table.h"
 #include "cli/commands.h"
@@ -105,9 +106,7 @@ void AddCommands(CommandTable& table) {
 
   table.StartSection("STEERING A JOB");
   AddSteeringCommands(table);
-  CLI::App& checkpoint =
-      table.AddGroup({"checkpoint", "Save a checkpoint", "  baton checkpoint save my-job"});
-  AddCheckpointSave(table, checkpoint);
+  AddCheckpointSave(table, AddCheckpointCommands(table));
 
   table.StartSection("RUNNING A CLUSTER");
   AddDaemon(table, {"controller", kControllerDescription, kControllerExamples},

@@ -1,0 +1,30 @@
+# The `baton checkpoint` commands that work on files, without a cluster.
+cc_library(
+    name = "checkpoint",
+    srcs = [
+        "arguments.cc",
+        "commands.cc",
+        "commands.h",
+        "inspection.cc",
+        "inspection.h",
+        "report.cc",
+        "report.h",
+        "selection.cc",
+        "selection.h",
+    ],
+    hdrs = ["arguments.h"],
+    visibility = ["//cli:__pkg__"],
+    deps = [
+        "//base:file_system",
+        "//base:status_macros",
+        "//checkpoint:directory",
+        "//checkpoint:manifest",
+        "//checkpoint:pin",
+        "//checkpoint:reader",
+        "//cli:command_table",
+        "//cli:reports",
+        "//planner:search",
+        "//spec:job_file",
+        "@libs//:cli11",
+    ],
+)
