@@ -111,7 +111,9 @@ void Attempt::BlameExit(int rank, const v1::RankExit& exit, absl::Time now) {
 
 void Attempt::OnLost(int rank, std::string_view why, bool expected, absl::Time now) {
   const bool killed_on_purpose = record().killing() && !record().has_symptom();
-  if (expected) {
+  // Then the checkpoint is committed, as when a worker shut down while the controller was away.
+  const bool saved_and_stopped = record().stopped() && record().ranks(0).finished();
+  if (expected || saved_and_stopped) {
     Kill(now);
   } else if (!record().ranks(rank).finished() && !killed_on_purpose) {
     std::string message(why);

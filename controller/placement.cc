@@ -138,7 +138,10 @@ class Placer {
   Placement Place(const Demand& job) {
     if (job.running != nullptr) return Grow(job);
     Placement placement = job.choose ? PlaceAutomatic(job) : PlaceSized(job);
-    return job.hold.empty() || placement.short_of_slots ? placement : Waiting(job.hold);
+    if (job.hold.empty()) return placement;
+    if (!placement.short_of_slots) return Waiting(job.hold);
+    absl::StrAppend(&placement.pending_reason, "; ", job.hold);
+    return placement;
   }
 
  private:

@@ -131,6 +131,18 @@ TEST_F(SupervisorTest, ARestartKeepsLogLinesOnceAndTheRanksThatAreGone) {
             1);
 }
 
+TEST_F(SupervisorTest, AWorkerThatShutDownUnheardIsNoFailureIfTheJobSaved) {
+  FakeWorker& a = AddWorker("a", 1);
+  AddWorker("b", 1);
+  Submit("job", 2, "recovery { max_restarts: 0 }");
+  Restart();
+  Attach(a, {0});
+  Finish(a, 0, /*stopped=*/true);
+  Pass(kGrace);
+  EXPECT_EQ(Get().state(), v1::JOB_STATE_PENDING);
+  EXPECT_FALSE(Get().has_last_failure());
+}
+
 TEST_F(SupervisorTest, AControllerThatWasFrozenBlamesNoWorker) {
   AddWorker("a", 1);
   Submit("job", 1);

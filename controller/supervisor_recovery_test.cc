@@ -223,6 +223,7 @@ TEST_F(RecoveryTest, AFaultThatRepeatsAtOneStepIsTriedElsewhereAndThenFailsTheJo
     EXPECT_THAT(a.Take(), ElementsAre(start));
     Train(a, 0, 2);
     Emit(a, 0, "failed { error: 'bad token' }");
+    EXPECT_THAT(a.Take(), ElementsAre("kill 0"));
     Report(a, 0, "exit { log_tail: 'trace' }");
     Pass(policy_.restart_backoff);
   }
