@@ -105,6 +105,12 @@ absl::StatusOr<SpecChange> ChangeSpec(const v1::JobRecord& record, AdmittedJob w
         absl::StrJoin(refusals, "\n")));
   }
   v1::JobSpec& spec = wanted.spec;
+  // A client that edits the job's spec finds the chosen layout there, in place of `auto`.
+  if (present.parallelism().automatic() &&
+      spec.parallelism().SerializeAsString() ==
+          record.job().spec().parallelism().SerializeAsString()) {
+    *spec.mutable_parallelism() = present.parallelism();
+  }
   // What the first launch fixed stays, unless the new spec says otherwise.
   if (spec.device() == v1::DEVICE_AUTO && record.job().attempt() > 0) {
     spec.set_device(present.device());

@@ -187,3 +187,8 @@ def test_an_automatic_layout_is_chosen_for_the_free_slots(cluster):
     layout = status["job"]["parallelism"]
     assert status["world_size"] == layout["data"] * layout["tensor"] * layout["pipeline"] == 2
     assert f"layout is data {layout['data']}, tensor" in cluster.client("status", "tiny").stdout
+
+    # It stays automatic when something else changes.
+    cluster.client("cordon", "only", "--slot", 1)
+    cluster.client("resume", "tiny", "--steps", 8)
+    assert cluster.finish()["world_size"] == 1
