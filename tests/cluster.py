@@ -132,7 +132,8 @@ class Cluster:
             assert status["state"] != "failed", status["error"]
             return None
 
-        return wait_until(check, what)
+        # Each look starts a process, which competes with the ranks.
+        return wait_until(check, what, interval=0.1)
 
     def await_state(self, state, name="tiny"):
         return self.await_status(lambda job: job["state"] == state, f"the state {state}", name)

@@ -91,12 +91,12 @@ def train(job, *flags, **options):
     return read_metrics(metrics)
 
 
-def wait_until(condition, what, timeout=90):
+def wait_until(condition, what, timeout=90, interval=0.02):
     """Polls until `condition()` is true, and returns its value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(interval)
     return value
 
 

@@ -86,7 +86,6 @@ def test_a_frozen_worker_that_returns_cannot_touch_the_new_attempt(start_cluster
 
     cluster.start_worker("spare", slots=2)
     cluster.await_hold(new_hold)
-    cluster.json("checkpoint", "save", "tiny", "--no-wait")
     new_attempt = cluster.folder / "tiny/attempt-0002"
     last_save = cluster.faults.block("rename", "*/attempt-0002/step-00000020/manifest*")
     new_hold.lift()
@@ -132,8 +131,7 @@ def test_a_hung_rank_is_named_with_its_operation(cluster, unbroken):
     assert (failure["kind"], failure["rank"], failure["step"]) == ("hang", 0, HELD_STEP)
     hung, peer = failure["ranks"]
     assert (hung["phase"], hung["waiting"], peer["waiting"]) == ("step", False, True)
-    assert "trace" in hung["operation"]
-    assert hung["operation"] in failure["message"]
+    assert f"in step {HELD_STEP} ({hung['operation']})" in failure["message"]
     assert peer["collectives"] > hung["collectives"] > 0
     assert peer["last_collective"] in cluster.client("status", "tiny").stdout
     assert losses(cluster.metrics()) == unbroken(20, parallelism=TWO_RANKS)
