@@ -1,4 +1,4 @@
-"""The fault library itself, since a fault that never strikes would let other tests pass unearned."""
+"""The fault library itself: a fault that never struck would let other tests pass unearned."""
 
 import signal
 import subprocess
