@@ -60,7 +60,9 @@ def test_logs_by_rank_attempt_tail_and_page(cluster):
 
 def test_foreign_text_reaches_the_terminal_only_as_text(cluster):
     cluster.start_worker("node")
-    hold = cluster.submit_held(recovery={"max_restarts": 0}, checkpoint={"directory": HOSTILE})
+    # A job file may not hold such text, but its folder's name becomes part of every path.
+    cluster.folder /= HOSTILE
+    hold = cluster.submit_held(recovery={"max_restarts": 0})
     cluster.client("cordon", "node", "--reason", f"{HOSTILE}\nforged")
     print_as(hold.wait(), f"before{HOSTILE}after")
     os.kill(hold.wait(), signal.SIGKILL)
