@@ -199,7 +199,9 @@ def test_a_job_shrinks_without_a_spare_and_grows_back(start_cluster, unbroken):
     )
     assert (grown["layout"]["data"], grown["layout"]["expert"], grown["restarts"]) == (2, 2, 1)
     steps = cluster.train_on_and_cancel()["step"]
-    assert len(cluster.events("resized")) == 2
+    resized = cluster.events("resized")
+    assert "shrank from data 2 to data 1" in resized[0]["text"]
+    assert "grew from data 1 to data 2" in resized[-1]["text"]
 
     found, expected = losses(cluster.metrics()), unbroken(HELD_STEP, parallelism=TWO_RANKS)
     assert [step[0] for step in found] == list(range(1, steps + 1))
