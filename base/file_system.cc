@@ -26,6 +26,8 @@ constexpr int64_t kMostUnsyncedBytes = 256 << 20;
 
 absl::Status Failure(std::string_view action, std::string_view path, int error = errno) {
   const std::string message = absl::StrCat("cannot ", action, " ", path);
+  // Abseil would call it Aborted, but NFS gives it for a passing fault.
+  if (error == ESTALE) return absl::UnavailableError(absl::StrCat(message, ": stale file handle"));
   if (error != ENOTDIR) return absl::ErrnoToStatus(error, message);
   return absl::NotFoundError(absl::StrCat(message, ": a file stands where a folder should be"));
 }

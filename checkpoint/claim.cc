@@ -105,7 +105,7 @@ class LockedClaim final : public DirectoryClaim {
     const std::string partial = absl::StrCat(path, kPartialSuffix);
     RETURN_IF_ERROR(files_.WriteAll(partial, text + "\n"));
     ASSIGN_OR_RETURN(lock_, files_.TryLock(partial, LockMode::kExclusive));
-    if (lock_ == nullptr) return absl::AbortedError(absl::StrCat("cannot lock ", partial));
+    if (lock_ == nullptr) return absl::UnavailableError(absl::StrCat("cannot lock ", partial));
     RETURN_IF_ERROR(files_.Rename(partial, path));
     return files_.SyncDirectory(directory_);
   }

@@ -29,6 +29,8 @@ constexpr std::string_view kResumeNote =
     "job.yaml:1: note: checkpoint.directory: the job would resume from "
     "tiny/attempt-0001/step-00000050; to start afresh, choose another directory";
 
+const std::string kBlendHint = "; if that is meant, set `checkpoint.allow_new_blend: true`";
+
 class PreflightTest : public spec::JobFileTest {
  protected:
   PreflightTest() { folder_.Write("text.txt", std::string(1009, 'a')); }
@@ -146,7 +148,8 @@ seed: 7
                   "job.yaml:2: model.rope_theta: is 500, but the checkpoint has 10000",
                   "job.yaml:3: data.sequence_length: is 12, but the checkpoint has 10",
                   "job.yaml:3: data.split: is [80, 20, 0], but the checkpoint has [90, 10, 0]",
-                  "job.yaml:3: data.sources: data.sources[0] has the same size but other content",
+                  "job.yaml:3: data.sources: data.sources[0] has the same size but other content" +
+                      kBlendHint,
                   "job.yaml:4: training.steps: is 49, but the checkpoint is at step 50",
                   "job.yaml:5: seed: is 7, but the checkpoint has 1234"));
   EXPECT_THAT(CheckResumable(job_, manifest_.data(), manifest_),
@@ -164,16 +167,19 @@ TEST_F(PreflightTest, ABlendMustKeepItsProportions) {
   EXPECT_THAT(Check(kName, kModel, blend(1, 1), kTraining),
               ElementsAre(kResumeNote,
                           "job.yaml:3: data.sources: the weights are [1, 1], but the "
-                          "checkpoint has [1, 3]"));
+                          "checkpoint has [1, 3]" +
+                              kBlendHint));
+  EXPECT_THAT(Check(kName, kModel, blend(1, 1), kTraining, "checkpoint: {allow_new_blend: true}\n"),
+              IsEmpty());
 }
 
 TEST_F(PreflightTest, NamesADamagedCheckpoint) {
   SaveTheUsualJob();
   const std::string shard = "tiny/attempt-0001/step-00000050/" + checkpoint::ModelFile(0);
   std::filesystem::resize_file(folder_.Path(shard), 100);
-  EXPECT_THAT(
-      Check(kName, kModel, kData, kTraining),
-      ElementsAre(StartsWith("job.yaml:1: checkpoint.directory: " + shard + " is damaged")));
+  EXPECT_THAT(Check(kName, kModel, kData, kTraining),
+              ElementsAre(StartsWith("job.yaml:1: checkpoint.directory: " + shard + " is damaged"),
+                          ::testing::HasSubstr("no whole checkpoint is left")));
 }
 
 TEST_F(PreflightTest, CheckpointsStayOutOfAModelsFolder) {

@@ -55,6 +55,8 @@ cc_binary(
     srcs = [
         "batches.cc",
         "batches.h",
+        "failures.cc",
+        "failures.h",
         "heart.cc",
         "heart.h",
         "main.cc",

@@ -4,18 +4,17 @@
 #include <sys/resource.h>
 
 #include <cstdlib>
+#include <exception>
 #include <iostream>
-#include <new>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/debugging/failure_signal_handler.h"
-#include "absl/strings/match.h"
 #include "google/protobuf/util/json_util.h"
 #include "worker/comm/backends.h"
-#include "worker/comm/error.h"
 #include "worker/engine/device.h"
+#include "worker/engine/failures.h"
 #include "worker/engine/heart.h"
 #include "worker/engine/host_memory.h"
 #include "worker/engine/rank.h"
@@ -23,17 +22,6 @@
 
 namespace baton::engine {
 namespace {
-
-bool BlamesInput(const absl::Status& status) {
-  return absl::IsInvalidArgument(status) || absl::IsNotFound(status) || absl::IsDataLoss(status) ||
-         absl::IsFailedPrecondition(status);
-}
-
-// CUDA, cuBLAS and NCCL each report it in an error of their own, so only the text tells.
-bool MentionsMemory(std::string_view error) {
-  return absl::StrContains(error, "out of memory") || absl::StrContains(error, "bad_alloc") ||
-         absl::StrContains(error, "CUBLAS_STATUS_ALLOC_FAILED");
-}
 
 // Rank 0 holds two connections for each rank.
 void RaiseFileLimit() {
@@ -53,25 +41,30 @@ v1::EngineEvent RunToEnd(Rank& rank) {
     if (result.ok()) {
       *event.mutable_finished() = *result;
     } else {
-      event.mutable_failed()->set_error(result.status().message());
-      // Once training has begun, the job has failed, whatever the cause.
-      event.mutable_failed()->set_invalid_input(BlamesInput(started));
-      event.mutable_failed()->set_permanent(absl::IsAborted(result.status()));
+      *event.mutable_failed() = DescribeFailure(result.status(), !started.ok());
     }
-  } catch (const comm::Error& error) {
-    event.mutable_failed()->set_error(error.what());
-    event.mutable_failed()->set_communication(true);
-    event.mutable_failed()->set_out_of_memory(MentionsMemory(error.what()));
-  } catch (const std::bad_alloc&) {
-    event.mutable_failed()->set_error("out of memory on the host");
-    event.mutable_failed()->set_out_of_memory(true);
-  } catch (const c10::Error& error) {
-    event.mutable_failed()->set_error(error.what_without_backtrace());
-    event.mutable_failed()->set_out_of_memory(MentionsMemory(error.what_without_backtrace()));
-  } catch (const std::exception& error) {
-    event.mutable_failed()->set_error(error.what());
+  } catch (...) {
+    *event.mutable_failed() = DescribeCurrentException();
   }
   return event;
+}
+
+[[noreturn]] void Exit(WorkerLink& link, Heart& heart, const v1::EngineEvent& last) {
+  heart.Beat();
+  link.Send(last);
+  std::_Exit(last.has_finished() ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+// NCCL's watchdog throws on a thread of its own when a peer is lost. As an abort, that would look
+// like this rank's fault.
+void ReportUncaughtExceptions(WorkerLink& link, Heart& heart) {
+  static const auto report = [&] {
+    if (!std::current_exception()) std::abort();
+    v1::EngineEvent event;
+    *event.mutable_failed() = DescribeCurrentException();
+    Exit(link, heart, event);
+  };
+  std::set_terminate([] { report(); });
 }
 
 int Probe() {
@@ -99,13 +92,12 @@ int Main(int argc, char** argv) {
   RaiseFileLimit();
   link.Listen();
   Heart heart(link);
+  ReportUncaughtExceptions(link, heart);
 
   Rank rank(*assignment, link, heart);
   const v1::EngineEvent last = RunToEnd(rank);
   rank.Release();
-  heart.Beat();
-  link.Send(last);
-  std::_Exit(last.has_finished() ? EXIT_SUCCESS : EXIT_FAILURE);
+  Exit(link, heart, last);
 }
 
 }  // namespace

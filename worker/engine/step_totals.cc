@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/activity.h"
 #include "spec/parameters.h"
 
 namespace baton::engine {
@@ -34,6 +35,8 @@ optimizer::GradientMeasures StepTotals::gradient() const {
 
 void StepTotals::SumOverRanks() {
   world_.AllReduce(values_).Wait();
+  // On a GPU, this is where the host waits.
+  const Activity::Waiting waiting("the step's totals");
   parts_ = values_.cpu().split_with_sizes(sizes_);
 }
 

@@ -15,6 +15,7 @@ cc_library(
         "//worker/model:__pkg__",
     ],
     deps = [
+        "//base:activity",
         "//kernels",
         "//proto:job",
         "//worker/comm",

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/activity.h"
 #include "worker/nn/host_copy.h"
 
 namespace baton::moe {
@@ -12,6 +13,8 @@ namespace {
 Tensor SwapCounts(const comm::Communicator& group, const Tensor& counts) {
   const Tensor both = counts.repeat({2, 1});
   group.AllToAll(both[0], {}, both[1], {}).Wait();
+  // On a GPU, this is where the host waits.
+  const Activity::Waiting waiting("the counts of an all-to-all");
   return both.cpu().view({2, group.size(), -1});
 }
 
