@@ -1,6 +1,7 @@
 #include "checkpoint/claim.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -66,12 +67,21 @@ absl::Status CheckNoOtherOwner(const std::string& directory, const v1::Directory
 }
 
 std::vector<CheckpointId> Expired(std::vector<CheckpointId> whole, const Retention& retention) {
-  std::vector<CheckpointId> counted = Lineage(whole);
-  std::erase_if(counted, [&](const auto& id) { return retention.damaged.contains(id.Path()); });
-  if (retention.keep == 0 || std::ssize(counted) < retention.keep) return {};
-  whole.erase(std::ranges::find(whole, counted[retention.keep - 1]), whole.end());
+  if (retention.keep == 0) return {};
+  // The lineage's steps come first, each once. Other checkpoints fill the places that are left, so
+  // that the disk never needs room for more than keep + 1.
+  std::vector<CheckpointId> kept;
+  for (const CheckpointId& id : Lineage(whole)) {
+    const bool repeated = !kept.empty() && kept.back().step == id.step;
+    if (!repeated && !retention.damaged.contains(id.Path())) kept.push_back(id);
+  }
+  for (auto id = whole.rbegin(); id != whole.rend() && std::ssize(kept) < retention.keep; ++id) {
+    if (std::ranges::find(kept, *id) == kept.end()) kept.push_back(*id);
+  }
+  kept.resize(std::min<size_t>(kept.size(), retention.keep));
   std::erase_if(whole, [&](const CheckpointId& id) {
-    return retention.keep_every > 0 && id.step % retention.keep_every == 0;
+    return (retention.keep_every > 0 && id.step % retention.keep_every == 0) ||
+           std::ranges::find(kept, id) != kept.end();
   });
   return whole;
 }
@@ -261,6 +271,13 @@ absl::StatusOr<std::unique_ptr<DirectoryClaim>> Claim(const std::string& directo
   for (int tries = 1;; ++tries) {
     RETURN_IF_ERROR(CheckNoOtherOwner(directory, owner, files));
     absl::StatusOr<std::unique_ptr<DirectoryClaim>> claim = TryClaim(directory, owner, files);
+    if (absl::IsResourceExhausted(claim.status()) && tries == 1) {
+      // A dead attempt's unfinished save may be what fills the disk. This stand-in owns nothing.
+      LockedClaim(directory, std::numeric_limits<int>::max(), /*created_directory=*/false, files)
+          .ClearDeadAttempts()
+          .IgnoreError();
+      continue;
+    }
     const bool collided = absl::IsAlreadyExists(claim.status()) ||
                           absl::IsNotFound(claim.status()) ||
                           absl::IsFailedPrecondition(claim.status());

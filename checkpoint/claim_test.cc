@@ -154,10 +154,21 @@ TEST_F(ClaimTest, NeitherDamagedNorAbandonedCheckpointsPushOutGoodOnes) {
   const Retention retention = {.keep = 2, .damaged = {CheckpointId{out_, 1, 3}.Path()}};
   ASSERT_OK(Save({out_, 2, 4}));
   ASSERT_OK(claim->Prune(retention));
-  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 2), Pair(1, 3), Pair(1, 9), Pair(2, 4)));
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 2), Pair(2, 4)));
   ASSERT_OK(Save({out_, 2, 5}));
   ASSERT_OK(claim->Prune(retention));
   EXPECT_THAT(Checkpoints(), ElementsAre(Pair(2, 4), Pair(2, 5)));
+}
+
+TEST_F(ClaimTest, ARollbackKeepsDistinctStepsAndNoMoreThanKeep) {
+  ASSERT_OK_AND_ASSIGN(auto claim, Claim(out_, "a", "job"));
+  for (const int step : {1, 2}) ASSERT_OK(SaveAndPrune(*claim, step, 2));
+  ASSERT_OK_AND_ASSIGN(claim, Claim(out_, "a", "job"));
+  ASSERT_OK(SaveAndPrune(*claim, 2, 2));
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 1), Pair(2, 2)));
+  ASSERT_OK_AND_ASSIGN(claim, Claim(out_, "a", "job"));
+  ASSERT_OK(SaveAndPrune(*claim, 1, 2));
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(2, 2), Pair(3, 1)));
 }
 
 TEST_F(ClaimTest, ADiscardedStepCanBeSavedAgain) {

@@ -73,7 +73,7 @@ void LiveJob::Start(const Placement& placement, absl::Time now) {
 
   v1::AttemptRecord& attempt = record_.ChangeAttempt();
   attempt.set_build(placement.build);
-  attempt.set_history_after(journal_.complete_steps());
+  attempt.set_history_after(std::min(journal_.complete_steps(), job.last_checkpoint().step()));
   job.clear_ranks();
   for (const Seat& seat : placement.seats) {
     v1::RankPlacement& place = *job.add_ranks();
@@ -157,6 +157,11 @@ void LiveJob::AdoptNextSpec() {
   if (!record_->has_next_spec()) return;
   v1::JobRecord& record = record_.Change();
   const std::string before = job().spec().parallelism().SerializeAsString();
+  // The ranks may have passed the new last step before they heard of it.
+  v1::Training& training = *record.mutable_next_spec()->mutable_training();
+  if (!record.has_rollback()) {
+    training.set_steps(std::max(training.steps(), job().last_checkpoint().step()));
+  }
   SetSpec(record.next_spec(), record);
   record.clear_next_spec();
   // A layout that was asked for is no resizing.

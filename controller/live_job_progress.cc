@@ -19,7 +19,11 @@ void LiveJob::ApplyEngineEvent(int rank, const v1::EngineEvent& event, absl::Tim
       ApplyStart(event.started(), now);
       break;
     case v1::EngineEvent::kHistory:
-      for (const v1::StepMetrics& step : event.history().steps()) journal_.AddStep(step);
+      for (const v1::StepMetrics& step : event.history().steps()) {
+        // The checkpoint's own step may have gained an evaluation.
+        if (step.step() == journal_.last_step()) journal_.Rewind(step.step() - 1);
+        journal_.AddStep(step);
+      }
       break;
     case v1::EngineEvent::kStep:
       journal_.AddStep(event.step());
@@ -100,7 +104,9 @@ void LiveJob::ApplyFailedSave(const v1::CheckpointFailed& failed, absl::Time now
   record_.Change().set_failed_saves(record_->failed_saves() + 1);
   AnswerSaves(failed.request(), failed.error());
   const std::string warning =
-      absl::StrCat("the checkpoint of step ", failed.step(), " was not saved: ", failed.error());
+      failed.step() == 0 ? absl::StrCat("the job waits for room on its disk: ", failed.error())
+                         : absl::StrCat("the checkpoint of step ", failed.step(),
+                                        " was not saved: ", failed.error());
   v1::Job& job = record_.ChangeJob();
   // A last save is tried again and again.
   if (!job.warnings().empty() && job.warnings(0) == warning) return;

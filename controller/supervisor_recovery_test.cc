@@ -39,7 +39,7 @@ TEST_F(RecoveryTest, ACrashIsRecordedAndTheJobRestartsAtOnceInItsOwnSlots) {
   EXPECT_THAT(a.Take(), ElementsAre("kill 0"));
   Report(a, 0, "exit { killed: true last_heartbeat { last_collective: 'all-reduce' } }");
   EXPECT_THAT(a.Take(), ElementsAre("start 0 in 0", "start 1 in 1"));
-  EXPECT_EQ(a.assignment.history_after(), 3);
+  EXPECT_EQ(a.assignment.history_after(), 2);
 
   Restart();
   const v1::JobError failure = Get().last_failure();
@@ -66,6 +66,7 @@ TEST_F(RecoveryTest, StepsThatNeverArrivedAreAskedForAgain) {
   Submit("job", 1);
   Train(a, 0, 1);
   Step(a, 3);
+  Saved(a, 3);
   Crash(a, 0, SIGKILL);
   EXPECT_EQ(a.assignment.history_after(), 1);
   Train(a, 3, 3);
@@ -73,6 +74,18 @@ TEST_F(RecoveryTest, StepsThatNeverArrivedAreAskedForAgain) {
   EXPECT_THAT(StoredSteps(), ElementsAre(1, 2, 3));
   Crash(a, 0, SIGKILL);
   EXPECT_EQ(a.assignment.history_after(), 3);
+}
+
+TEST_F(RecoveryTest, TheCheckpointsStepGainsALateEvaluation) {
+  FakeWorker& a = AddWorker("a", 1);
+  Submit("job", 1);
+  Train(a, 0, 2);
+  Saved(a, 2);
+  Crash(a, 0, SIGKILL);
+  Train(a, 2, 2);
+  Emit(a, 0, "history { steps { step: 2 validation_loss: 1.5 } }");
+  EXPECT_EQ(Get().latest_metrics().validation_loss(), 1.5);
+  EXPECT_THAT(StoredSteps(), ElementsAre(1, 2));
 }
 
 TEST_F(RecoveryTest, AHangNeedsEveryRankToStallAndNamesTheOneThatIsNotWaiting) {

@@ -57,6 +57,7 @@ cc_binary(
         "batches.h",
         "failures.cc",
         "failures.h",
+        "full_disk.h",
         "heart.cc",
         "heart.h",
         "main.cc",

@@ -42,8 +42,8 @@ absl::Status Rank::Start() {
   heart_.Enter(v1::PHASE_LOAD, 0, "building the model");
   trainer_.emplace(job(), Trainer::Programs{assignment_.program(), assignment_.evaluation()},
                    *device_, *groups_);
-  ASSIGN_OR_RETURN(StartPoint start,
-                   LoadStartPoint(assignment_, *corpus_, *rendezvous_, trainer_->optimizer()));
+  ASSIGN_OR_RETURN(StartPoint start, LoadStartPoint(assignment_, *corpus_, *rendezvous_,
+                                                    trainer_->optimizer(), link_));
   progress_ = start.progress;
   batches_.emplace(*corpus_, job(), (*groups_)[schedules::Group::kData].index(), progress_);
   RETURN_IF_ERROR(EvaluateIfOwed(start.history));

@@ -11,21 +11,12 @@
 #include "base/status_macros.h"
 #include "checkpoint/directory.h"
 #include "checkpoint/writer.h"
+#include "worker/engine/full_disk.h"
 
 namespace baton::engine {
 namespace {
 
 constexpr int kMostKeptSteps = 1000;
-
-// Each try may write gigabytes, so they grow further apart.
-void AwaitRoom(int tries) {
-  constexpr int kLongestWaitSeconds = 30;
-  const absl::Time end = absl::Now() + absl::Seconds(std::min(tries, kLongestWaitSeconds));
-  while (absl::Now() < end) {
-    Activity::Current().Begin("waiting for room on the checkpoint disk");
-    absl::SleepFor(absl::Milliseconds(100));
-  }
-}
 
 }  // namespace
 
@@ -90,15 +81,16 @@ absl::Status Saver::Run(const Task& task) {
   heart_.SetSaving(id.step);
   absl::Status status = Write(id, task);
   if (!status.ok()) ReportFailure(id.step, status);
-  for (int tries = 1; task.kind == Kind::kEssential && absl::IsResourceExhausted(status); ++tries) {
-    AwaitRoom(tries);
-    status = Write(id, task);
-  }
+  if (task.kind == Kind::kEssential)
+    status = RetryUntilRoom(status, [&] { return Write(id, task); });
   if (status.ok() && leads()) ReportSaved(id, task);
   heart_.SetSaving(std::nullopt);
   last_end_ = absl::Now();
   if (task.kind == Kind::kRoutine && !absl::IsAborted(status)) return absl::OkStatus();
-  return WithContext(status, absl::StrCat("saving the checkpoint of step ", id.step));
+  if (status.ok()) return status;
+  // Whatever else went wrong, another node or another try may fare better.
+  return {absl::IsAborted(status) ? status.code() : absl::StatusCode::kUnavailable,
+          absl::StrCat("saving the checkpoint of step ", id.step, ": ", status.message())};
 }
 
 absl::Status Saver::Write(const checkpoint::CheckpointId& id, const Task& task) {

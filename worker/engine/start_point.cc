@@ -14,6 +14,7 @@
 #include "checkpoint/resume_points.h"
 #include "data/stream.h"
 #include "preflight/resume.h"
+#include "worker/engine/full_disk.h"
 #include "worker/optimizer/state_io.h"
 
 namespace baton::engine {
@@ -22,12 +23,13 @@ namespace {
 class Loader {
  public:
   Loader(const v1::RankAssignment& assignment, const data::Corpus& corpus,
-         comm::Rendezvous& rendezvous, optimizer::ShardedAdamW& optimizer)
+         comm::Rendezvous& rendezvous, optimizer::ShardedAdamW& optimizer, WorkerLink& link)
       : assignment_(assignment),
         job_(assignment.spec()),
         corpus_(corpus),
         rendezvous_(rendezvous),
-        optimizer_(optimizer) {}
+        optimizer_(optimizer),
+        link_(link) {}
 
   absl::StatusOr<StartPoint> Run() && {
     if (leads()) RETURN_IF_ERROR(Claim());
@@ -49,13 +51,36 @@ class Loader {
  private:
   bool leads() const { return assignment_.rank() == 0; }
 
-  absl::Status Claim() {
+  // Starting afresh would throw the job's steps away, because one node lacks a mount.
+  absl::Status CheckNotEmptied() const {
+    if (assignment_.history_after() == 0) return absl::OkStatus();
+    const std::string& directory = job_.checkpoint().directory();
+    ASSIGN_OR_RETURN(const std::optional<std::string> latest, checkpoint::FindLatest(directory));
+    if (latest) return absl::OkStatus();
+    return absl::UnavailableError(
+        absl::StrCat(directory, " holds no checkpoint, although this job saved one there; every ",
+                     "node must see the same directory. To start afresh, submit the job anew"));
+  }
+
+  absl::Status TryClaim() {
     Activity::Current().Begin("claiming the checkpoint directory");
     const std::string owner =
         absl::StrFormat("job \"%s\" (process %d on %s)", job_.name(), getpid(), assignment_.host());
     ASSIGN_OR_RETURN(start_.claim,
                      checkpoint::Claim(job_.checkpoint().directory(), assignment_.job_id(), owner,
                                        LocalFileSystem(), assignment_.attempt()));
+    return absl::OkStatus();
+  }
+
+  absl::Status Claim() {
+    RETURN_IF_ERROR(CheckNotEmptied());
+    const absl::Status claimed = TryClaim();
+    if (absl::IsResourceExhausted(claimed)) {
+      v1::EngineEvent event;
+      event.mutable_checkpoint_failed()->set_error(claimed.message());
+      link_.Send(event);
+    }
+    RETURN_IF_ERROR(RetryUntilRoom(claimed, [this] { return TryClaim(); }));
     start_.progress.set_attempt(start_.claim->attempt());
     *start_.progress.mutable_data() = corpus_.fingerprint();
 
@@ -69,7 +94,9 @@ class Loader {
       start_.progress.set_rollback_id(latest.rollback_id());
       break;
     }
-    return RollsBack() ? points_->KeepOnly(assignment_.rollback().step()) : absl::OkStatus();
+    if (!RollsBack()) return absl::OkStatus();
+    return WithContext(points_->KeepOnly(assignment_.rollback().step()),
+                       "`baton rollback` must choose another step");
   }
 
   bool RollsBack() const {
@@ -88,6 +115,8 @@ class Loader {
       Activity::Current().Begin(absl::StrCat("reading ", path));
       if (!leads()) reader = checkpoint::Reader::Open(path);
       const absl::Status own = reader.ok() ? Read(**reader) : reader.status();
+      // Rank 0 has just seen every file, so this node's view of the storage is at fault.
+      if (absl::IsNotFound(own)) return absl::UnavailableError(own.message());
       if (!absl::IsDataLoss(own)) RETURN_IF_ERROR(own);
       const absl::Status damage = rendezvous_.Agree(own);
       if (damage.ok()) return reader;
@@ -138,7 +167,13 @@ class Loader {
     if (fresh_schedule) Notify("the learning-rate schedule starts again after step ", saved.step());
 
     ContinueStream(saved);
-    if (RollsBack()) RollBack();
+    if (RollsBack()) RollBack(saved);
+    const auto& skipped = progress.stream().skipped();
+    if (!progress.stream().sources().empty() &&
+        progress.stream().blend_start() == saved.samples_consumed() && !skipped.empty() &&
+        skipped.rbegin()->end() > saved.samples_consumed()) {
+      Notify("the skipped batches are now those of the new blend, and so are other samples");
+    }
   }
 
   void ContinueStream(const v1::CheckpointManifest& saved) {
@@ -154,15 +189,16 @@ class Loader {
     Notify("a new data blend begins after step ", saved.step(), ": ", absl::StrJoin(changes, "; "));
   }
 
-  void RollBack() {
+  void RollBack(const v1::CheckpointManifest& saved) {
     const v1::Rollback& rollback = assignment_.rollback();
     v1::CheckpointManifest& progress = start_.progress;
     start_.rolled_back = true;
     progress.set_rollback_id(rollback.id());
     if (rollback.first_skipped_step() == 0) return;
+    // The steps to skip were trained with the checkpoint's batch size, whatever it is now.
     const auto position_after = [&](int64_t step) {
       return data::Advance(progress.stream(), progress.samples_consumed(),
-                           (step - progress.step()) * job_.training().global_batch_size());
+                           (step - progress.step()) * saved.job().training().global_batch_size());
     };
     const int64_t begin = position_after(rollback.first_skipped_step() - 1);
     const int64_t end = position_after(rollback.last_skipped_step());
@@ -179,6 +215,7 @@ class Loader {
   const data::Corpus& corpus_;
   comm::Rendezvous& rendezvous_;
   optimizer::ShardedAdamW& optimizer_;
+  WorkerLink& link_;
   // On rank 0 only.
   std::optional<checkpoint::ResumePoints> points_;
   StartPoint start_;
@@ -188,8 +225,8 @@ class Loader {
 
 absl::StatusOr<StartPoint> LoadStartPoint(const v1::RankAssignment& assignment,
                                           const data::Corpus& corpus, comm::Rendezvous& rendezvous,
-                                          optimizer::ShardedAdamW& optimizer) {
-  return Loader(assignment, corpus, rendezvous, optimizer).Run();
+                                          optimizer::ShardedAdamW& optimizer, WorkerLink& link) {
+  return Loader(assignment, corpus, rendezvous, optimizer, link).Run();
 }
 
 }  // namespace baton::engine

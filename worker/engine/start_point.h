@@ -12,6 +12,7 @@
 #include "checkpoint/claim.h"
 #include "data/corpus.h"
 #include "worker/comm/rendezvous.h"
+#include "worker/engine/worker_link.h"
 #include "worker/optimizer/sharded_adamw.h"
 
 namespace baton::engine {
@@ -36,7 +37,7 @@ struct StartPoint {
 // or else the job's initial weights. Rank 0 chooses, and all ranks call this together.
 absl::StatusOr<StartPoint> LoadStartPoint(const v1::RankAssignment& assignment,
                                           const data::Corpus& corpus, comm::Rendezvous& rendezvous,
-                                          optimizer::ShardedAdamW& optimizer);
+                                          optimizer::ShardedAdamW& optimizer, WorkerLink& link);
 
 }  // namespace baton::engine
 
