@@ -23,8 +23,8 @@ namespace fs = std::filesystem;
 // The kernel's limits.
 constexpr int kMostLinks = 40;
 constexpr size_t kLongestPath = 4095;
-// A checkpoint directory holds folders of files, and no reader looks deeper.
-constexpr int kFolderDepth = 2;
+// A checkpoint directory holds attempts, steps and files, and no reader looks deeper.
+constexpr int kFolderDepth = 3;
 
 // Where `path` leads. Unlike weakly_canonical, it follows a link to nothing, through which a file
 // could be created. Empty for a cycle.

@@ -201,7 +201,7 @@ TEST_F(PathsTest, WhatAGlobAPrefixOrAFolderHoldsIsCheckedToo) {
   EXPECT_THAT(Source("shared/tokens"), FailsWith("tokens.bin leads outside"));
   EXPECT_THAT(Source("shared/tokens.idx"), FailsWith("tokens.bin leads outside"));
 
-  Link("shared/run/step-1/manifest.json", folder_.Path("private/secret.txt"));
+  Link("shared/run/attempt-0001/step-00000001/manifest.json", folder_.Path("private/secret.txt"));
   EXPECT_THAT(Directory("shared/run"), FailsWith("manifest.json leads outside"));
 }
 

@@ -33,6 +33,8 @@ Attempt::Attempt(TrackedRecord& job, absl::Time now) : job_(job), reports_(size(
 void Attempt::Stop(v1::EventKind kind, std::string_view reason, bool urgent) {
   if (urgent && !record().urgent()) job_.ChangeAttempt().set_urgent(true);
   if (wants_stop()) return;
+  // An earlier save's failure must not put a deadline on the one to come.
+  if (record().started() && job().step() < job().total_steps()) job_.ChangeJob().clear_warnings();
   job_.ChangeAttempt().set_stop_kind(kind);
   job_.ChangeAttempt().set_stop_reason(reason);
 }

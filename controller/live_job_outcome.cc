@@ -78,8 +78,6 @@ bool LiveJob::Survive(v1::JobError failure, v1::Origin origin, bool trained, abs
   }
   if (verdict) {
     journal_.AddEvent(v1::EVENT_KIND_FAILURE, summary, now, &failure);
-    // The checkpoint may be gone, and then no resume would ever get past the rollback.
-    if (failure.invalid_input()) record.clear_rollback();
     failure.mutable_message()->append(*verdict);
     *job.mutable_error() = std::move(failure);
     End(v1::JOB_STATE_FAILED, now);

@@ -200,7 +200,13 @@ class Placer {
 
   // With the free slots, or else with those of as few victims as will do.
   std::optional<Placement> TryAutomatic(Pool& pool, const Demand& job) {
-    for (int count = std::max(pool.free, 1); count <= pool.slots; count *= 2) {
+    int most = pool.free;
+    for (const Tenant* tenant : pool.tenants) {
+      if (tenant->priority < job.priority) most += tenant->slots;
+    }
+    // Doubling must not jump over all that there is to take.
+    for (int count = std::max(pool.free, 1); count <= pool.slots;
+         count = count < most ? std::min(2 * count, most) : 2 * count) {
       planner::Devices devices = DevicesOf(pool, /*only_free=*/count <= pool.free);
       if (count > pool.free) {
         const auto victims = ChooseVictims(pool.tenants, job.priority, count - pool.free);

@@ -130,6 +130,10 @@ absl::StatusOr<v1::Job> Steering::Resume(std::string_view id_or_name,
 absl::StatusOr<v1::RollbackJobResponse> Steering::RollBack(const v1::RollbackJobRequest& request) {
   ASSIGN_OR_RETURN(const v1::JobRecord record, cluster_.jobs.Record(request.job()));
   if (IsBeingCancelled(record)) return WrongState(record, "roll it back once it has ended");
+  // An ended job may have failed at that very rollback.
+  if (record.rollback().first_skipped_step() > 0 && !HasEnded(record.job())) {
+    return WrongState(record, "its last rollback has yet to skip its batches, so wait for that");
+  }
   ASSIGN_OR_RETURN(v1::Rollback rollback, PlanRollback(record.job(), request));
   rollback.set_id(absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random_), absl::kZeroPad16)));
   std::string event =

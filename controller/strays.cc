@@ -45,7 +45,8 @@ void Strays::EnforceDeadlines(absl::Time now) {
       saving_.erase(stray);
     } else if (stray->second <= now && worker->link != nullptr) {
       worker->link->Send(KillCommand(rank));
-      stray->second = now + kSaveWait;
+      // One that is stuck in the kernel must not hold up every new job for good.
+      saving_.erase(stray);
     }
   }
 }

@@ -66,13 +66,15 @@ TEST_F(SteeringTest, AHigherPriorityPreemptsThroughACheckpoint) {
 TEST_F(SteeringTest, AVictimThatCannotSaveIsKilledAfterTheSaveTimeout) {
   FakeWorker& a = AddWorker("a", 1);
   Submit("job", 1, "recovery { save_timeout: 20 }");
+  Train(a, 0, 1);
+  Emit(a, 0, "checkpoint_failed { step: 1 error: 'a passing fault' }");
   Submit("urgent", 1, "priority: 1");
   a.Take();
-  // A slow save is waited for.
+  // A slow save is waited for, whatever became of earlier ones.
   Pass(absl::Seconds(60));
   for (int i = 0; i < 2; ++i) Emit(a, 0, "checkpoint_failed { step: 3 error: 'disk full' }");
   EXPECT_THAT(Get().warnings(), ElementsAre("the checkpoint of step 3 was not saved: disk full"));
-  EXPECT_EQ(Events(v1::EVENT_KIND_WARNING).size(), 1);
+  EXPECT_EQ(Events(v1::EVENT_KIND_WARNING).size(), 2);
   Pass(absl::Seconds(19));
   EXPECT_THAT(a.Take(), IsEmpty());
   Pass(absl::Seconds(2));
@@ -159,6 +161,7 @@ TEST_F(SteeringTest, ARollbackKillsTheRanksAndGoesToEachAttemptUntilOneStarts) {
   a.Take();
   EXPECT_EQ(RollBack("first_skipped_step: 4 last_skipped_step: 5")->step(), 2);
   EXPECT_THAT(a.Take(), ElementsAre("kill 0"));
+  EXPECT_THAT(RollBack("step: 2"), FailsWith("has yet to skip its batches"));
   Emit(a, 0, "failed { error: 'diverged' permanent: true }");
   ReportKilled(a, 0);
   const v1::Rollback rollback = a.assignment.rollback();
