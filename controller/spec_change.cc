@@ -55,7 +55,12 @@ std::vector<std::string> Differences(const v1::JobSpec& from, const v1::JobSpec&
   std::vector<std::string> differences;
   for (const auto& [key, value] : after) {
     const std::string& old = before.try_emplace(key, "none").first->second;
-    if (old != value) differences.push_back(absl::StrCat(key, ": ", old, " -> ", value));
+    if (old == value) continue;
+    // The text becomes a notice, and every status carries the notices.
+    constexpr size_t kLongestShown = 2000;
+    differences.push_back(old.size() + value.size() > kLongestShown
+                              ? absl::StrCat(key, ": changed")
+                              : absl::StrCat(key, ": ", old, " -> ", value));
   }
   return differences;
 }
