@@ -48,8 +48,8 @@ def test_a_full_state_disk_does_not_stop_training(cluster, unbroken):
         assert "full" in refusal.stderr
         assert "may be queued" not in refusal.stderr
         cluster.await_status(lambda job: job["warnings"], "a warning")
-    job = cluster.finish()
-    assert (job["attempt"], job["warnings"]) == (1, [])
+    cluster.await_status(lambda job: not job["warnings"], "the warning to go")
+    assert cluster.finish()["attempt"] == 1
     assert losses(cluster.metrics()) == unbroken(20)
     assert [job["name"] for job in cluster.json("list")["jobs"]] == ["tiny"]
 

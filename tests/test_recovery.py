@@ -131,7 +131,7 @@ def test_a_hung_rank_is_named_with_its_operation(cluster, unbroken):
     assert (failure["kind"], failure["rank"], failure["step"]) == ("hang", 0, HELD_STEP)
     hung, peer = failure["ranks"]
     assert (hung["phase"], hung["waiting"], peer["waiting"]) == ("step", False, True)
-    assert f"in step {HELD_STEP} ({hung['operation']})" in failure["message"]
+    assert f"in step {HELD_STEP} (writing the trace)" in failure["message"]
     assert peer["collectives"] > hung["collectives"] > 0
     assert peer["last_collective"] in cluster.client("status", "tiny").stdout
     assert losses(cluster.metrics()) == unbroken(20, parallelism=TWO_RANKS)

@@ -212,6 +212,7 @@ absl::Status Rank::Save(Saver::Kind kind) {
 }
 
 void Rank::WriteTrace(const nn::Trace& trace) {
+  Activity::Current().Begin("writing the trace");
   const std::vector<std::string> events = rendezvous_->Gather(trace.Events());
   if (assignment_.rank() != 0) return;
   const std::string& path = job().trace().file();
