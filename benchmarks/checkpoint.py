@@ -56,9 +56,9 @@ def finish(run: subprocess.Popen[bytes], folder: Path) -> list[Any]:
     return [json.loads(line) for line in (folder / "metrics").read_text().splitlines()]
 
 
-def checkpoint_bytes(folder: Path) -> int:
+def checkpoint_bytes(folder: Path, files: str = "*") -> int:
     latest = max(folder.glob("checkpoints/attempt-*/step-*"))
-    return sum(path.stat().st_size for path in latest.iterdir())
+    return sum(path.stat().st_size for path in latest.glob(files))
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,6 @@ class Sample:
 
     peak: int
     read: int
-    written: int
     finished_steps: int
 
 
@@ -145,7 +144,7 @@ def watch(run: subprocess.Popen[bytes], folder: Path) -> list[list[Sample]]:
                 peak, io = proc_numbers(pid, "status")["VmHWM"] << 10, proc_numbers(pid, "io")
             except (OSError, KeyError):
                 continue  # It has ended.
-            samples[pid].append(Sample(peak, io["rchar"], io["wchar"], steps))
+            samples[pid].append(Sample(peak, io["rchar"], steps))
         time.sleep(0.005)
     finish(run, folder)
     return list(samples.values())
@@ -163,6 +162,7 @@ def measure_memory(folder: Path) -> bool:
         start(folder, 4, RANKS, parallelism=SAVING_LAYOUT, checkpoint={"interval": 3}), folder
     )
     stored = checkpoint_bytes(folder)
+    written = [checkpoint_bytes(folder, f"*-{rank:05}.safetensors") for rank in range(RANKS)]
     loading = watch(start(folder, 5, RANKS, parallelism=LOADING_LAYOUT), folder)
 
     weights = sum(path.stat().st_size for path in (folder / "model").glob("*.safetensors"))
@@ -187,7 +187,7 @@ def measure_memory(folder: Path) -> bool:
 
     load_row("`init_from`", saving)
     training = [next(one.peak for one in rank if one.finished_steps >= 2) for rank in saving]
-    row("Save", [rank[-1].peak for rank in saving], training, [r[-1].written // 2 for r in saving])
+    row("Save", [rank[-1].peak for rank in saving], training, written)
     load_row("Load at another layout", loading)
     print(
         "\nA load must hold the rank's share, and a save the peak of training. The most beyond"
@@ -202,7 +202,12 @@ def main() -> None:
     parser.add_argument("--saves", type=int, default=5, help="timed saves of each kind")
     parser.add_argument("--interval", type=int, default=12, help="steps between timed saves")
     parser.add_argument("--pause-experts", type=int, default=8, help="72 MiB of checkpoint each")
-    parser.add_argument("--memory-experts", type=int, default=32, help="a multiple of 4")
+    parser.add_argument(
+        "--memory-experts",
+        type=int,
+        default=32,
+        help="a multiple of 4; below 8, LibTorch alone outweighs the model",
+    )
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
 
