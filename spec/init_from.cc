@@ -91,9 +91,13 @@ void ApplyCheckpoint(const std::string& step_folder, v1::JobSpec& job, Problems&
 bool ApplyOwnCheckpoint(v1::JobSpec& job, Problems& problems) {
   constexpr std::string_view kDirectory = "checkpoint.directory";
   if (!problems.Sound({kDirectory})) return false;
-  const auto latest = checkpoint::FindLatest(job.checkpoint().directory());
-  if (!latest.ok() || !latest->has_value()) return false;
-  const absl::StatusOr<v1::CheckpointManifest> manifest = checkpoint::ReadManifest(**latest);
+  const auto saves = checkpoint::ListSaves(job.checkpoint().directory(), LocalFileSystem());
+  if (!saves.ok() || saves->whole.empty()) return false;
+  absl::StatusOr<v1::CheckpointManifest> manifest;
+  for (const checkpoint::CheckpointId& id : checkpoint::Lineage(saves->whole)) {
+    manifest = checkpoint::ReadManifest(id.Path());
+    if (!absl::IsDataLoss(manifest.status())) break;
+  }
   if (!manifest.ok()) {
     Report(manifest.status(), kDirectory, problems);
     return false;
