@@ -73,6 +73,7 @@ TEST_F(RecoveryTest, StepsThatNeverArrivedAreAskedForAgain) {
   Emit(a, 0, "history { steps { step: 2 } steps { step: 3 } }");
   EXPECT_THAT(StoredSteps(), ElementsAre(1, 2, 3));
   Crash(a, 0, SIGKILL);
+  Pass(policy_.restart_backoff);
   EXPECT_EQ(a.assignment.history_after(), 3);
 }
 
