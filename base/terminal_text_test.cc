@@ -32,7 +32,7 @@ TEST(TerminalText, EscapesEachByteThatIsNotUtf8) {
 }
 
 TEST(TerminalText, GivesValidTextThatNeedsNoMoreEscapesForAnyBytes) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 2000; ++round) {
     std::string bytes(random() % 12, ' ');
     for (char& byte : bytes) byte = static_cast<char>(random());

@@ -66,7 +66,7 @@ def checksums(checkpoint: Path) -> list[int]:
 def check_against_unbroken_run(cluster: Any, job: dict[str, Any]) -> None:
     folder = cluster.folder / "unbroken"
     file = harness.write_job(folder, training=BATCH | {"steps": job["step"]}, **JOB)
-    expected = clusters.losses(harness.train(file, "--threads", 1))
+    expected = clusters.losses(harness.train(file, "--threads", 1, timeout=None))
     for found, wanted in zip(clusters.losses(cluster.metrics()), expected, strict=True):
         assert found == wanted, f"the job has {found}, and the unbroken run {wanted}"
     last = max(folder.glob("tiny/attempt-*/step-*"))

@@ -30,9 +30,9 @@ absl::StatusOr<std::unique_ptr<Reader>> ResumePoints::Next() {
   while (next_ < candidates_.size()) {
     absl::StatusOr<std::unique_ptr<Reader>> reader =
         Reader::Open(candidates_[next_++].Path(), *files_);
-    const absl::Status status =
-        reader.ok() ? (*reader)->CheckFiles(!LeavesOutOptimizer(settings_, **reader))
-                    : reader.status();
+    absl::Status status = reader.ok()
+                              ? (*reader)->CheckFiles(!LeavesOutOptimizer(settings_, **reader))
+                              : reader.status();
     if (status.ok()) return reader;
     // A newer format or unreachable storage is no reason to give up steps.
     if (!absl::IsDataLoss(status) && !absl::IsNotFound(status)) return status;

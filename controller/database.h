@@ -65,7 +65,7 @@ class Database {
                                                      size_t max_bytes = SIZE_MAX) {
     std::vector<Message> messages;
     size_t bytes = 0;
-    const absl::Status status = Query(sql, values, [&](const Row& row) {
+    absl::Status status = Query(sql, values, [&](const Row& row) {
       if (!messages.emplace_back().ParseFromString(row.Bytes(0))) return DamagedRow();
       bytes += row.Bytes(0).size();
       return bytes < max_bytes ? absl::OkStatus() : absl::CancelledError();

@@ -11,7 +11,7 @@ namespace baton::data {
 namespace {
 
 TEST(Stream, AdvancesPastExactlyTheSkippedPositions) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 200; ++round) {
     v1::StreamChanges changes;
     std::set<int64_t> skipped;

@@ -142,7 +142,7 @@ class Benchmark {
 
   // Sorted. Each counts from when its call was due, so a stall is charged to every call it delays.
   absl::StatusOr<std::vector<double>> StatusMilliseconds(const std::vector<std::string>& running) {
-    std::mt19937 random(1);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
     std::vector<double> times;
     const absl::Time end = absl::Now() + absl::Seconds(absl::GetFlag(FLAGS_seconds));
     for (absl::Time due = absl::Now(); due < end; due += kStatusPeriod) {

@@ -55,7 +55,7 @@ absl::StatusOr<std::string> WholeNumber(std::string_view text) {
 }
 
 absl::StatusOr<std::string> NumberList(std::string_view text) {
-  const absl::Status wrong = Invalid("a list such as [3,1]");
+  absl::Status wrong = Invalid("a list such as [3,1]");
   if (!absl::ConsumePrefix(&text, "[") || !absl::ConsumeSuffix(&text, "]")) return wrong;
   std::vector<std::string> numbers;
   for (const std::string_view item : absl::StrSplit(text, ',')) {
