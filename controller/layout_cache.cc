@@ -7,7 +7,7 @@ namespace baton::controller {
 
 absl::StatusOr<v1::Parallelism> LayoutCache::Choose(const v1::JobSpec& job,
                                                     const planner::Devices& devices) {
-  const absl::Status busy = absl::UnavailableError("its layout is being chosen");
+  absl::Status busy = absl::UnavailableError("its layout is being chosen");
   Key key = {job.SerializeAsString(), devices.kind, devices.count, devices.memory,
              devices.per_node};
   auto entry = answers_.find(key);
