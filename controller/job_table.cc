@@ -90,13 +90,14 @@ absl::Status JobTable::CheckNoClash(const v1::JobRecord& record) const {
 absl::StatusOr<LiveJob*> JobTable::Load(v1::JobRecord record, absl::Time now) {
   ASSIGN_OR_RETURN(const HistoryEnds history, store_->history().Ends(record.number()));
   LiveJob& job = Insert(std::move(record), history, now);
-  if (const absl::Status shown = ShowStoredSteps(job); !shown.ok()) {
+  if (absl::Status shown = ShowStoredSteps(job); !shown.ok()) {
     Erase(job);
     return shown;
   }
   return &job;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): try_emplace moves from it.
 LiveJob& JobTable::Insert(v1::JobRecord record, HistoryEnds history, absl::Time now) {
   const int64_t number = record.number();
   LiveJob& job = live_.try_emplace(number, std::move(record), history, policy_, now).first->second;
