@@ -113,6 +113,13 @@ TEST(Placement, AnAutomaticLayoutTakesTheFreeSlotsOrWaitsForMore) {
   EXPECT_THAT(Outcome({Automatic(1)}, {}), ElementsAre("needs 1 slot, but no worker is connected"));
 }
 
+TEST(Placement, AnAutomaticLayoutPreEmptsForTheOneSizeThatFits) {
+  Demand urgent = Automatic(4);
+  urgent.priority = 1;
+  EXPECT_THAT(Outcome({urgent}, {Worker("a", kCpu, 4, {0, 1, 2})}, {{1, "low", 0, 1}}),
+              ElementsAre("needs 4 cpu slots, and is pre-empting job low"));
+}
+
 TEST(Placement, AJobNeverMixesBuilds) {
   std::vector<Offer> offers = {Worker("a", kCpu, 1, {0}), Worker("b", kCpu, 2, {0, 1})};
   offers[0].build = "new";

@@ -149,6 +149,34 @@ def test_a_stuck_save_is_a_hang_though_training_goes_on(cluster, unbroken):
     assert losses(cluster.metrics()) == unbroken(20, parallelism=TWO_RANKS)
 
 
+def test_a_restart_on_a_full_disk_waits_for_room(cluster, unbroken):
+    cluster.start_worker("node")
+    cluster.submit_held(recovery={"max_restarts": 1})
+    with cluster.faults.fail("write", "*/owner.json.partial") as full_disk:
+        os.kill(cluster.engine(0), signal.SIGKILL)
+        job = cluster.await_status(lambda job: job["warnings"], "a warning")
+        assert "waits for room" in job["warnings"][0]
+        full_disk.wait(count=3)
+    assert cluster.finish()["attempt"] == 2
+    assert losses(cluster.metrics()) == unbroken(20)
+
+
+def test_a_restart_that_sees_no_checkpoint_does_not_start_afresh(cluster, unbroken):
+    cluster.start_worker("node")
+    cluster.submit_held(recovery={"max_restarts": 1})
+    directory = cluster.folder / "tiny"
+    unmounted = directory.rename(cluster.folder / "elsewhere")
+    os.kill(cluster.engine(0), signal.SIGKILL)
+    job = cluster.json("wait", "tiny", status=1)
+    assert "holds no checkpoint, although this job saved one" in job["error"]["message"]
+    assert not directory.exists()
+
+    unmounted.rename(directory)
+    cluster.client("resume", "tiny")
+    assert cluster.finish()["resumed_from"]["step"] == SAVED_STEP
+    assert losses(cluster.metrics()) == unbroken(20)
+
+
 def test_a_short_cut_in_the_connection_costs_nothing(cluster, unbroken):
     with Proxy(cluster.address) as network:
         cluster.start_worker("node", through=network)
