@@ -99,7 +99,9 @@ void Progress::ReportStart(const v1::Job& job) {
 void Progress::ReportEvents(const v1::Job& job) {
   const int64_t shown = previous_.notices().empty() ? 0 : previous_.notices().rbegin()->number();
   for (const v1::JobNotice& notice : job.notices()) {
-    if (notice.number() > shown) Print(HangingIndent("Notice: ", notice.text()));
+    const bool is_warning =
+        std::ranges::find(job.warnings(), notice.text()) != job.warnings().end();
+    if (notice.number() > shown && !is_warning) Print(HangingIndent("Notice: ", notice.text()));
   }
   if (const v1::Validation& validation = job.latest_validation();
       validation.step() > std::max(previous_.latest_validation().step(), job.resumed_step())) {

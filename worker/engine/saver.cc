@@ -115,6 +115,8 @@ absl::Status Saver::Write(const checkpoint::CheckpointId& id, const Task& task) 
   }
   // No rank tries again before the folder is clear. What cannot be removed now, pruning will be.
   if (leads() && !status.ok()) claim_->Discard(id.step).IgnoreError();
+  // Once another rank has heard that the job is over, this one may be killed before it tidies up.
+  if (absl::IsAborted(status)) claim_.reset();
   return rendezvous_.Agree(status);
 }
 
