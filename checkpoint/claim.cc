@@ -66,12 +66,13 @@ absl::Status CheckNoOtherOwner(const std::string& directory, const v1::Directory
                    "; stop that job, or choose another checkpoint.directory"));
 }
 
-std::vector<CheckpointId> Expired(std::vector<CheckpointId> whole, const Retention& retention) {
+std::vector<CheckpointId> Expired(const Saves& saves, const Retention& retention) {
   if (retention.keep == 0) return {};
+  std::vector<CheckpointId> whole = saves.whole;
   // The lineage's steps come first, each once. Other checkpoints fill the places that are left, so
   // that the disk never needs room for more than keep + 1.
   std::vector<CheckpointId> kept;
-  for (const CheckpointId& id : Lineage(whole)) {
+  for (const CheckpointId& id : Lineage(saves)) {
     const bool repeated = !kept.empty() && kept.back().step == id.step;
     if (!repeated && !retention.damaged.contains(id.Path())) kept.push_back(id);
   }
@@ -163,9 +164,8 @@ class LockedClaim final : public DirectoryClaim {
     absl::Status status;
     // Only a checkpoint that this attempt wrote is known to be good enough to replace others.
     if (!saves.whole.empty() && saves.whole.back().attempt == attempt_) {
-      for (const CheckpointId& id : Expired(saves.whole, retention)) {
-        status.Update(RemoveCheckpoint(id));
-      }
+      status.Update(MarkAbandoned(saves));
+      for (const CheckpointId& id : Expired(saves, retention)) status.Update(RemoveCheckpoint(id));
       for (const CheckpointId& id : saves.partial) {
         if (id.attempt == attempt_ && id.step < saves.whole.back().step) {
           status.Update(RemoveSaveFiles(id));
@@ -189,6 +189,21 @@ class LockedClaim final : public DirectoryClaim {
   absl::Status RemoveIfPresent(const std::string& path) {
     const absl::Status status = files_.Remove(path);
     return absl::IsNotFound(status) ? absl::OkStatus() : status;
+  }
+
+  // Until it is marked, only a later attempt's checkpoint of an earlier step shows that one was
+  // abandoned, and that may be pruned first.
+  absl::Status MarkAbandoned(const Saves& saves) {
+    const std::vector<CheckpointId> lineage = Lineage(saves);
+    for (const CheckpointId& id : saves.whole) {
+      if (std::ranges::count(lineage, id) > 0 ||
+          std::ranges::count(saves.marked_abandoned, id) > 0 || !IsRemovable(id)) {
+        continue;
+      }
+      RETURN_IF_ERROR(files_.WriteAll(JoinPath(id.Path(), kAbandonedFile), ""));
+      RETURN_IF_ERROR(files_.SyncDirectory(id.Path()));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status RemoveCheckpoint(const CheckpointId& id) {

@@ -171,6 +171,27 @@ TEST_F(ClaimTest, ARollbackKeepsDistinctStepsAndNoMoreThanKeep) {
   EXPECT_THAT(Checkpoints(), ElementsAre(Pair(2, 2), Pair(3, 1)));
 }
 
+TEST_F(ClaimTest, AnAbandonedCheckpointStaysSoAfterTheRollbacksOwnIsPruned) {
+  const Retention retention = {.keep = 1, .keep_every = 4};
+  const CheckpointId pinned = {out_, 1, 5};
+  ASSERT_OK_AND_ASSIGN(auto claim, Claim(out_, "a", "job"));
+  for (const int step : {1, 2, 4, 5}) ASSERT_OK(Save({out_, 1, step}));
+  ASSERT_OK(Pin(CheckpointId{out_, 1, 1}.Path()));
+  ASSERT_OK(Pin(pinned.Path()));
+  ASSERT_OK_AND_ASSIGN(claim, Claim(out_, "a", "job"));
+  for (const int step : {2, 6}) {
+    ASSERT_OK(Save({out_, 2, step}));
+    ASSERT_OK(claim->Prune(retention));
+  }
+  EXPECT_THAT(Checkpoints(), ElementsAre(Pair(1, 1), Pair(1, 4), Pair(1, 5), Pair(2, 6)));
+  EXPECT_THAT(Lineage(*ListSaves(out_, LocalFileSystem())),
+              ElementsAre(CheckpointId{out_, 2, 6}, CheckpointId{out_, 1, 1}));
+
+  ASSERT_OK(Unpin(pinned.Path()));
+  ASSERT_OK(claim->Prune(retention));
+  EXPECT_THAT(List("attempt-0001"), ElementsAre("step-00000001", "step-00000004"));
+}
+
 TEST_F(ClaimTest, ADiscardedStepCanBeSavedAgain) {
   ASSERT_OK_AND_ASSIGN(const auto claim, Claim(out_, "a", "job"));
   ASSERT_OK(WriteRanks({out_, 1, 5}, {2, 2}));

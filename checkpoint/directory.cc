@@ -47,7 +47,7 @@ std::string OptimizerFile(int rank) { return absl::StrFormat("optimizer-%05d.saf
 
 bool IsCheckpointFile(std::string_view name) {
   return absl::StripSuffix(name, kPartialSuffix) == kManifestFile || name == kHistoryFile ||
-         NumberIn(name, ModelFile) || NumberIn(name, OptimizerFile);
+         name == kAbandonedFile || NumberIn(name, ModelFile) || NumberIn(name, OptimizerFile);
 }
 
 std::string AttemptPath(std::string_view directory, int attempt) {
@@ -76,15 +76,19 @@ absl::StatusOr<Saves> ListSaves(const std::string& directory, FileSystem& files)
       absl::Status found = files.Stat(JoinPath(id.Path(), kManifestFile)).status();
       if (!found.ok() && !absl::IsNotFound(found)) return found;
       (found.ok() ? saves.whole : saves.partial).push_back(id);
+      if (found.ok() && files.Exists(JoinPath(id.Path(), kAbandonedFile))) {
+        saves.marked_abandoned.push_back(id);
+      }
     }
   }
   return saves;
 }
 
-std::vector<CheckpointId> Lineage(const std::vector<CheckpointId>& whole) {
+std::vector<CheckpointId> Lineage(const Saves& saves) {
   std::vector<CheckpointId> lineage;
-  for (auto id = whole.rbegin(); id != whole.rend(); ++id) {
-    if (lineage.empty() || id->step <= lineage.back().step) lineage.push_back(*id);
+  for (auto id = saves.whole.rbegin(); id != saves.whole.rend(); ++id) {
+    const bool marked = std::ranges::count(saves.marked_abandoned, *id) > 0;
+    if (lineage.empty() || (!marked && id->step <= lineage.back().step)) lineage.push_back(*id);
   }
   return lineage;
 }

@@ -19,12 +19,13 @@ inline constexpr std::string_view kManifestFile = "manifest.json";
 inline constexpr std::string_view kHistoryFile = "metrics.binpb";
 inline constexpr std::string_view kOwnerFile = "owner.json";
 inline constexpr std::string_view kPinFile = "pinned";
+inline constexpr std::string_view kAbandonedFile = "abandoned";
 // Ends the name of a file that is still to be renamed into place.
 inline constexpr std::string_view kPartialSuffix = ".partial";
 
 std::string ModelFile(int rank);
 std::string OptimizerFile(int rank);
-// Whether a save writes a file of this name.
+// Whether a file of this name is part of a checkpoint, and is removed with it.
 bool IsCheckpointFile(std::string_view name);
 
 std::string AttemptPath(std::string_view directory, int attempt);
@@ -45,14 +46,16 @@ absl::StatusOr<std::vector<int>> ListAttempts(const std::string& directory, File
 
 struct Saves {
   std::vector<CheckpointId> whole;
+  // Those of `whole` that hold a kAbandonedFile.
+  std::vector<CheckpointId> marked_abandoned;
   // Step folders without a manifest.
   std::vector<CheckpointId> partial;
 };
 absl::StatusOr<Saves> ListSaves(const std::string& directory, FileSystem& files);
 
-// The latest of `whole` and those that led up to it, newest first. It leaves out steps that a later
+// The latest checkpoint and those that led up to it, newest first. It leaves out steps that a later
 // attempt went back on.
-std::vector<CheckpointId> Lineage(const std::vector<CheckpointId>& whole);
+std::vector<CheckpointId> Lineage(const Saves& saves);
 
 // Keeps a checkpoint from being pruned. NotFound if it is gone or going.
 absl::StatusOr<std::unique_ptr<FileLock>> HoldCheckpoint(const std::string& step_folder,

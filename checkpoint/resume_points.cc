@@ -14,7 +14,7 @@ ResumePoints::ResumePoints(v1::Checkpointing settings, std::vector<CheckpointId>
 absl::StatusOr<ResumePoints> ResumePoints::List(const v1::Checkpointing& settings,
                                                 FileSystem& files) {
   ASSIGN_OR_RETURN(const Saves saves, ListSaves(settings.directory(), files));
-  return ResumePoints(settings, Lineage(saves.whole), files);
+  return ResumePoints(settings, Lineage(saves), files);
 }
 
 absl::Status ResumePoints::KeepOnly(int64_t step) {

@@ -94,7 +94,7 @@ bool ApplyOwnCheckpoint(v1::JobSpec& job, Problems& problems) {
   const auto saves = checkpoint::ListSaves(job.checkpoint().directory(), LocalFileSystem());
   if (!saves.ok() || saves->whole.empty()) return false;
   absl::StatusOr<v1::CheckpointManifest> manifest;
-  for (const checkpoint::CheckpointId& id : checkpoint::Lineage(saves->whole)) {
+  for (const checkpoint::CheckpointId& id : checkpoint::Lineage(*saves)) {
     manifest = checkpoint::ReadManifest(id.Path());
     if (!absl::IsDataLoss(manifest.status())) break;
   }

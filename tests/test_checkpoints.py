@@ -291,6 +291,21 @@ def test_pruning_spares_kept_pinned_and_open_checkpoints(job, spawn):
     assert job.whole_steps() == [5, 10, 13]
 
 
+def test_a_job_never_falls_back_to_what_a_rollback_abandoned(job):
+    _, abandoned = job.restore(1, 4)
+    rollback = job.directory / "attempt-0002"
+    shutil.copytree(job.reference_saves / step_name(2), rollback / step_name(2))
+    for path in job.directory.glob("attempt-0001/step-*"):
+        baton("checkpoint", "pin", path)
+    job.run(6, checkpoint={"keep": 1})
+    listed = checkpoint_json("list", job.directory)["checkpoints"]
+    assert {one["step"]: one["abandoned"] for one in listed} == {1: False, 4: True, 6: False}
+
+    truncate(latest_manifest(job.directory))
+    assert result(job.run(6, checkpoint={"keep": 1}))["resumed_from"]["step"] == 1
+    baton("checkpoint", "verify", abandoned)
+
+
 @pytest.mark.parametrize("steps", [3, 30], ids=["last save", "background save"])
 def test_weights_that_are_not_finite_are_never_committed(job, steps):
     job.restore(2)

@@ -22,7 +22,7 @@ absl::StatusOr<Selection> InDirectory(const std::string& directory) {
   ASSIGN_OR_RETURN(const checkpoint::Saves saves,
                    checkpoint::ListSaves(directory, LocalFileSystem()));
   std::set<std::string> lineage;
-  for (const CheckpointId& id : checkpoint::Lineage(saves.whole)) lineage.insert(id.Path());
+  for (const CheckpointId& id : checkpoint::Lineage(saves)) lineage.insert(id.Path());
   Selection selection = {.root = directory};
   for (const CheckpointId& id : saves.whole) {
     selection.folders.push_back({id.Path(), id.attempt, id.step, !lineage.contains(id.Path())});

@@ -152,7 +152,7 @@ std::vector<int64_t> Saver::KeptSteps() const {
   std::vector<int64_t> steps;
   const auto saves = checkpoint::ListSaves(settings_.directory(), LocalFileSystem());
   if (!saves.ok()) return steps;
-  for (const checkpoint::CheckpointId& id : checkpoint::Lineage(saves->whole)) {
+  for (const checkpoint::CheckpointId& id : checkpoint::Lineage(*saves)) {
     if (std::ssize(steps) == kMostKeptSteps) break;
     if (retention_.damaged.contains(id.Path())) continue;
     if (steps.empty() || steps.back() != id.step) steps.push_back(id.step);
