@@ -1,6 +1,7 @@
 #include "base/address.h"
 
 #include <arpa/inet.h>
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <cerrno>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
@@ -32,6 +34,18 @@ absl::StatusOr<AddressList> LookUp(const Address& address, int socket_type) {
         absl::StrCat("cannot resolve ", address.host, ": ", gai_strerror(error)));
   }
   return AddressList(list, freeaddrinfo);
+}
+
+// Empty unless it is an IP address.
+std::string NumericHost(const sockaddr* address) {
+  char text[NI_MAXHOST] = "";
+  const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  getnameinfo(address, size, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
+  return text;
+}
+
+absl::Status Failure(std::string_view context, int error) {
+  return absl::UnavailableError(absl::StrCat(context, ": ", std::strerror(error)));
 }
 
 bool IsHostCharacter(char c) {
@@ -87,7 +101,49 @@ absl::Status CheckCanListen(const Address& address) {
     if (bind(fd, entry->ai_addr, entry->ai_addrlen) == 0) return absl::OkStatus();
     error = errno;
   }
-  return absl::UnavailableError(absl::StrCat(context, ": ", std::strerror(error)));
+  return Failure(context, error);
+}
+
+absl::Status CheckReachable(const Address& peer) {
+  const std::string context = absl::StrCat("cannot reach ", peer.ToString());
+  ASSIGN_OR_RETURN(const AddressList first, LookUp(peer, SOCK_STREAM));
+  const int fd = socket(first->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) return Failure(context, errno);
+  const absl::Cleanup close_socket = [fd] { close(fd); };
+  const timeval limit = {.tv_sec = 10, .tv_usec = 0};
+  setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  if (connect(fd, first->ai_addr, first->ai_addrlen) == 0) return absl::OkStatus();
+  return Failure(context, errno == EINPROGRESS ? ETIMEDOUT : errno);
+}
+
+absl::StatusOr<Listener> Listen(const std::string& host) {
+  const std::string context = absl::StrCat("cannot listen on ", host);
+  const absl::StatusOr<AddressList> list = LookUp({host, 0}, SOCK_STREAM);
+  if (!list.ok()) return WithContext(list.status(), context);
+  addrinfo& first = **list;
+  const int fd = socket(first.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) return Failure(context, errno);
+  absl::Cleanup close_socket = [fd] { close(fd); };
+  if (bind(fd, first.ai_addr, first.ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0 ||
+      getsockname(fd, first.ai_addr, &first.ai_addrlen) != 0) {
+    return Failure(context, errno);
+  }
+  char port[NI_MAXSERV];
+  getnameinfo(first.ai_addr, first.ai_addrlen, nullptr, 0, port, sizeof port, NI_NUMERICSERV);
+  std::move(close_socket).Cancel();
+  return Listener{fd, std::stoi(port)};
+}
+
+std::string InterfaceOf(const std::string& host) {
+  const absl::StatusOr<AddressList> list = LookUp({host, 0}, SOCK_STREAM);
+  ifaddrs* all = nullptr;
+  if (!list.ok() || getifaddrs(&all) != 0) return "";
+  const absl::Cleanup free_all = [all] { freeifaddrs(all); };
+  const std::string own = NumericHost((*list)->ai_addr);
+  for (const ifaddrs* one = all; one != nullptr; one = one->ifa_next) {
+    if (one->ifa_addr != nullptr && NumericHost(one->ifa_addr) == own) return one->ifa_name;
+  }
+  return "";
 }
 
 absl::StatusOr<std::string> LocalHostTowards(const Address& peer) {
@@ -100,11 +156,10 @@ absl::StatusOr<std::string> LocalHostTowards(const Address& peer) {
     sockaddr_storage storage{};
     auto* local = reinterpret_cast<sockaddr*>(&storage);
     socklen_t size = sizeof storage;
-    char host[NI_MAXHOST];
-    if (connect(fd, entry->ai_addr, entry->ai_addrlen) == 0 && getsockname(fd, local, &size) == 0 &&
-        getnameinfo(local, size, host, sizeof host, nullptr, 0, NI_NUMERICHOST) == 0) {
+    if (connect(fd, entry->ai_addr, entry->ai_addrlen) == 0 && getsockname(fd, local, &size) == 0) {
+      const std::string host = NumericHost(local);
       // All ranks of a job must use one address family, however their workers wrote "loopback".
-      return std::string(std::string_view(host) == "::1" ? kLoopback : host);
+      return host == "::1" ? std::string(kLoopback) : host;
     }
   }
   return absl::UnavailableError(absl::StrCat("no route to ", peer.host));

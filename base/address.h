@@ -28,6 +28,22 @@ absl::StatusOr<Address> ParseAddress(std::string_view text);
 // Binds `address` for a moment, to give the system's reason why a server could not listen there.
 absl::Status CheckCanListen(const Address& address);
 
+// Connects to `peer` for a moment, to give the system's reason why it does not accept within ten
+// seconds.
+absl::Status CheckReachable(const Address& peer);
+
+struct Listener {
+  // The caller's to close.
+  int socket;
+  int port;
+};
+
+// Listens on a free port of `host`.
+absl::StatusOr<Listener> Listen(const std::string& host);
+
+// The name of this machine's network interface that has the address of `host`, or "".
+std::string InterfaceOf(const std::string& host);
+
 // The IP address from which this machine would reach `peer`. Sends nothing to it.
 absl::StatusOr<std::string> LocalHostTowards(const Address& peer);
 

@@ -1,5 +1,7 @@
 #include "base/address.h"
 
+#include <unistd.h>
+
 #include "base/testing.h"
 
 namespace baton {
@@ -24,6 +26,17 @@ TEST(Address, RefusesAnythingElse) {
 TEST(Address, LoopbackIsReachedFromLoopback) {
   EXPECT_EQ(LocalHostTowards({"127.0.0.1", 1}).value(), "127.0.0.1");
 }
+
+TEST(Address, AListenerIsReachableUntilItCloses) {
+  ASSERT_OK_AND_ASSIGN(const Listener listener, Listen("127.0.0.1"));
+  const Address address = {"127.0.0.1", listener.port};
+  ASSERT_OK(CheckReachable(address));
+  EXPECT_THAT(CheckCanListen(address), testing::FailsWith("Address already in use"));
+  close(listener.socket);
+  EXPECT_THAT(CheckReachable(address), testing::FailsWith("cannot reach " + address.ToString()));
+}
+
+TEST(Address, LoopbackHasItsInterface) { EXPECT_EQ(InterfaceOf("127.0.0.1"), "lo"); }
 
 }  // namespace
 }  // namespace baton

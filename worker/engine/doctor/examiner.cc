@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "base/address.h"
 #include "base/version.h"
 #include "worker/engine/device.h"
 #include "worker/engine/doctor/collectives.h"
@@ -96,9 +97,12 @@ void Examiner::RunCollectives(const v1::DoctorRequest& request) {
   const v1::CollectivesTask& task = request.collectives();
   const Device device = Open(request);
   if (!rendezvous_) {
-    CheckReachable(task.rendezvous());
-    rendezvous_ = comm::Rendezvous::Join(task.rendezvous().host(), task.rendezvous().port(), kRun,
-                                         task.rank(), task.ranks());
+    const Address first = {task.rendezvous().host(), task.rendezvous().port()};
+    // Joining a rendezvous that cannot be reached would hang without saying why.
+    if (const absl::Status reached = CheckReachable(first); !reached.ok()) {
+      throw std::runtime_error(std::string(reached.message()));
+    }
+    rendezvous_ = comm::Rendezvous::Join(first.host, first.port, kRun, task.rank(), task.ranks());
   }
   // Kept until the process ends: shutting down a group that has failed could hang, and hide why.
   group_ = comm::Communicator(

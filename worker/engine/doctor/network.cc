@@ -1,20 +1,13 @@
 #include "worker/engine/doctor/network.h"
 
 #include <ATen/ops/zeros.h>
-#include <ifaddrs.h>
-#include <netdb.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <cstdlib>
-#include <cstring>
 #include <fstream>
 #include <limits>
-#include <memory>
 #include <stdexcept>
 
 #include "absl/functional/function_ref.h"
@@ -24,39 +17,6 @@
 
 namespace baton::engine {
 namespace {
-
-using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
-
-Addresses Resolve(const std::string& host, int port) {
-  addrinfo hints = {};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), absl::StrCat(port).c_str(), &hints, &found)) {
-    throw std::runtime_error(absl::StrCat("cannot look up ", host, ": ", gai_strerror(error)));
-  }
-  return {found, freeaddrinfo};
-}
-
-std::string NumericHost(const sockaddr* address) {
-  char text[NI_MAXHOST] = "";
-  const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-  getnameinfo(address, size, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
-  return text;
-}
-
-// Such as " on eth0", or empty.
-std::string OnInterface(const std::string& host) {
-  const std::string own = NumericHost(Resolve(host, 0)->ai_addr);
-  ifaddrs* all = nullptr;
-  if (getifaddrs(&all) != 0) return "";
-  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(all, freeifaddrs);
-  for (const ifaddrs* one = all; one != nullptr; one = one->ifa_next) {
-    if (one->ifa_addr != nullptr && NumericHost(one->ifa_addr) == own) {
-      return absl::StrCat(" on ", one->ifa_name);
-    }
-  }
-  return "";
-}
 
 // NCCL has no call that tells.
 void DescribeNccl(v1::NetworkMeasures& measures) {
@@ -139,19 +99,6 @@ double TimeRing(const comm::Communicator& group, const Stopwatch& watch, const a
 
 }  // namespace
 
-void CheckReachable(const v1::Rendezvous& peer) {
-  const Addresses address = Resolve(peer.host(), peer.port());
-  const int probe = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  const timeval limit = {.tv_sec = 10, .tv_usec = 0};
-  setsockopt(probe, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-  const int error = connect(probe, address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
-  close(probe);
-  if (error == 0) return;
-  throw std::runtime_error(absl::StrCat("cannot reach ",
-                                        Address{peer.host(), peer.port()}.ToString(), ": ",
-                                        std::strerror(error == EINPROGRESS ? ETIMEDOUT : error)));
-}
-
 void LogNcclChoices() {
   if (std::getenv("NCCL_DEBUG_FILE") != nullptr) return;
   // It has no name, so that it goes with the process however that ends.
@@ -185,7 +132,9 @@ v1::NetworkMeasures MeasureNetwork(const comm::Communicator& group, at::Device d
   if (device.is_cuda()) {
     DescribeNccl(measures);
   } else {
-    measures.set_transport(absl::StrCat("Gloo over TCP", OnInterface(host)));
+    const std::string interface = InterfaceOf(host);
+    measures.set_transport(
+        absl::StrCat("Gloo over TCP", interface.empty() ? "" : " on ", interface));
   }
   return measures;
 }

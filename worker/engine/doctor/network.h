@@ -8,10 +8,6 @@
 
 namespace baton::engine {
 
-// Throws the system's reason unless `peer` accepts a connection within seconds. Joining a
-// rendezvous that cannot be reached would hang without saying why.
-void CheckReachable(const v1::Rendezvous& peer);
-
 // Has NCCL write down which network it picks, unless the user has it log elsewhere. Call it before
 // any other thread starts.
 void LogNcclChoices();
