@@ -42,6 +42,12 @@ cc_library(
 )
 
 cc_library(
+    name = "slowest_rank",
+    hdrs = ["slowest_rank.h"],
+    deps = ["//proto:metrics"],
+)
+
+cc_library(
     name = "snapshot",
     hdrs = ["snapshot.h"],
     deps = [
@@ -62,6 +68,7 @@ cc_library(
     ],
     deps = [
         ":fp8_errors",
+        ":slowest_rank",
         ":snapshot",
         ":totals",
         "//base:address",
@@ -100,6 +107,7 @@ cc_library(
     hdrs = ["tensorboard.h"],
     deps = [
         ":fp8_errors",
+        ":slowest_rank",
         "//base:file_system",
         "//base:status_macros",
         "//proto:metrics",

@@ -9,6 +9,7 @@
 #include "base/timestamps.h"
 #include "base/version.h"
 #include "metrics/fp8_errors.h"
+#include "metrics/slowest_rank.h"
 #include "metrics/totals.h"
 #include "spec/names.h"
 
@@ -231,10 +232,10 @@ void AddSpeed(const Snapshot::Job& shown, const JobSetter& set) {
         step.model_flops_per_second());
     set("baton_job_mfu_ratio", "The model FLOP/s, as a share of the devices' peak.", step.mfu());
   }
-  if (const v1::SlowestRank& slowest = step.slowest_rank(); slowest.median_seconds() > 0) {
-    set("baton_job_slowest_rank", "The rank that worked longest in the last step.", slowest.rank());
-    set("baton_job_slowest_rank_ratio", "Its working time, over the median rank's.",
-        slowest.seconds() / slowest.median_seconds());
+  if (const std::optional<double> ratio = SlowestRankRatio(step)) {
+    set("baton_job_slowest_rank", "The rank that worked longest in the last step.",
+        step.slowest_rank().rank());
+    set("baton_job_slowest_rank_ratio", "Its working time, over the median rank's.", *ratio);
     set("baton_job_slowest_rank_info", "1, with its worker.", 1,
         {{"worker", shown.slowest_worker}});
   }

@@ -16,6 +16,7 @@
 #include "base/status_macros.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "metrics/fp8_errors.h"
+#include "metrics/slowest_rank.h"
 
 namespace baton::metrics {
 namespace {
@@ -90,9 +91,7 @@ std::string SummaryOf(const v1::StepMetrics& step) {
   add("speed/tokens_per_second", step.tokens_per_second());
   add("speed/model_flops_per_second", step.model_flops_per_second(), step.has_mfu());
   add("speed/mfu", step.mfu(), step.has_mfu());
-  const v1::SlowestRank& slowest = step.slowest_rank();
-  if (slowest.median_seconds() > 0)
-    add("speed/slowest_rank_ratio", slowest.seconds() / slowest.median_seconds());
+  if (const auto ratio = SlowestRankRatio(step)) add("speed/slowest_rank_ratio", *ratio);
   for (const auto& [phase, seconds] : step.phase_seconds()) add("phase_seconds/" + phase, seconds);
   add("memory/peak_tensor_bytes", step.peak_tensor_bytes(), step.has_peak_tensor_bytes());
   add("memory/resident_bytes", step.resident_bytes(), step.has_resident_bytes());

@@ -14,6 +14,7 @@ cc_library(
         "//base:terminal_text",
         "//base:timestamps",
         "//cli:reports",
+        "//metrics:slowest_rank",
         "//metrics:totals",
         "//proto:client",
         "//spec:names",

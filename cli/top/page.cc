@@ -17,6 +17,7 @@
 #include "cli/output.h"
 #include "cli/precision_report.h"
 #include "ftxui/screen/screen.hpp"
+#include "metrics/slowest_rank.h"
 #include "metrics/totals.h"
 #include "spec/names.h"
 
@@ -117,16 +118,16 @@ std::string TrainingFacts(const v1::Job& job) {
 }
 
 std::string ServiceFacts(const v1::Job& job, absl::Time now) {
-  const v1::SlowestRank& slowest = job.latest_metrics().slowest_rank();
+  const v1::StepMetrics& step = job.latest_metrics();
+  const std::optional<double> ratio = metrics::SlowestRankRatio(step);
   return Join(
       {job.totals().steps() > 0 ? "goodput " + FormatShare(metrics::Goodput(job.totals(), now))
                                 : "",
        job.has_last_checkpoint() ? absl::StrCat("saved step ", job.last_checkpoint().step())
                                  : "not saved yet",
        Plural(job.restarts(), "restart"),
-       slowest.median_seconds() > 0 ? absl::StrFormat("slowest rank %d at %.2fx", slowest.rank(),
-                                                      slowest.seconds() / slowest.median_seconds())
-                                    : ""});
+       ratio ? absl::StrFormat("slowest rank %d at %.2fx", step.slowest_rank().rank(), *ratio)
+             : ""});
 }
 
 // What most needs attention, or empty.
