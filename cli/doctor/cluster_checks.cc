@@ -20,8 +20,6 @@
 namespace baton::cli {
 namespace {
 
-using Report = std::function<void(const Finding&)>;
-
 struct Member {
   std::string name;
   int slot;

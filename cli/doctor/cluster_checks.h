@@ -1,7 +1,6 @@
 #ifndef BATON_CLI_DOCTOR_CLUSTER_CHECKS_H_
 #define BATON_CLI_DOCTOR_CLUSTER_CHECKS_H_
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,8 +16,7 @@ namespace baton::cli {
 // network between them. It passes on each finding as it is made. The result is empty if the network
 // could not be measured.
 absl::StatusOr<Network> ExamineWorkers(Client& client, const std::vector<std::string>& names,
-                                       absl::Duration timeout,
-                                       const std::function<void(const Finding&)>& report);
+                                       absl::Duration timeout, const Report& report);
 
 }  // namespace baton::cli
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "base/version.h"
 #include "cli/doctor/kernel_findings.h"
 #include "cli/output.h"
@@ -13,7 +14,7 @@ namespace baton::cli {
 namespace {
 
 absl::Status OfRank(int rank, const absl::Status& error) {
-  return {error.code(), absl::StrCat("rank ", rank, ": ", error.message())};
+  return WithContext(error, absl::StrCat("rank ", rank));
 }
 
 // Returns at the first failure, since the other ranks would wait for that one for ever.
@@ -71,7 +72,10 @@ SurveyedEngine SurveyEngine(agent::DoctorSettings& settings) {
   const std::string reinstall = "install both programs from one build, with ./dev install DIR";
   const absl::StatusOr<std::string> path = agent::FindEngine("");
   if (!path.ok()) return failed(path.status().message(), reinstall);
-  settings.path = *path;
+  settings.run = [engine = *path](agent::Command command) {
+    command.arguments.insert(command.arguments.begin(), engine);
+    return agent::Spawn(command);
+  };
 
   v1::DoctorRequest request;
   request.mutable_survey();

@@ -19,7 +19,7 @@ struct SurveyedEngine {
   std::optional<v1::EngineSurvey> survey = {};
 };
 
-// Also finds the engine, and sets its path.
+// Also finds the engine, and sets `settings.run` to start it.
 SurveyedEngine SurveyEngine(agent::DoctorSettings& settings);
 
 // Runs the self-check of each job on the device with that index, which findings call `name`.

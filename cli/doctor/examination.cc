@@ -18,8 +18,6 @@
 namespace baton::cli {
 namespace {
 
-using Report = std::function<void(const Finding&)>;
-
 v1::Device WantedDevice(const Examination& examination) {
   if (!examination.job) return v1::DEVICE_AUTO;
   return spec::HasGpuOptions(*examination.job) ? v1::DEVICE_CUDA : examination.job->device();
@@ -93,8 +91,7 @@ Storage StorageOf(const v1::JobSpec& job) {
 }  // namespace
 
 void Examine(const Examination& examination, const Report& report) {
-  agent::DoctorSettings engine{
-      .path = "", .timeout = examination.timeout, .verbose = examination.verbose};
+  agent::DoctorSettings engine{.timeout = examination.timeout, .verbose = examination.verbose};
   const auto [finding, survey] = SurveyEngine(engine);
   report(finding);
   if (survey) {

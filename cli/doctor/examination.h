@@ -1,7 +1,6 @@
 #ifndef BATON_CLI_DOCTOR_EXAMINATION_H_
 #define BATON_CLI_DOCTOR_EXAMINATION_H_
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,7 +22,7 @@ struct Examination {
 };
 
 // Checks this machine, and passes on each finding as it is made. It prints nothing itself.
-void Examine(const Examination& examination, const std::function<void(const Finding&)>& report);
+void Examine(const Examination& examination, const Report& report);
 
 }  // namespace baton::cli
 

@@ -1,6 +1,7 @@
 #ifndef BATON_CLI_DOCTOR_FINDING_H_
 #define BATON_CLI_DOCTOR_FINDING_H_
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct Finding {
 };
 
 using Findings = std::vector<Finding>;
+// Takes each finding as it is made.
+using Report = std::function<void(const Finding&)>;
 
 bool IsHealthy(const Findings& findings);
 

@@ -52,11 +52,9 @@ absl::Status DoctorProcess::Start() {
   ASSIGN_OR_RETURN(FdPair sockets, MakeSocketPair());
   const int output = settings_.verbose ? STDERR_FILENO : output_.get();
   static_assert(kEngineChannelFd == 3);
-  Command command = {.arguments = {"--doctor"},
-                     .environment = {},
-                     .descriptors = {output, output, sockets.child.get()}};
-  if (!settings_.run) command.arguments.insert(command.arguments.begin(), settings_.path);
-  ASSIGN_OR_RETURN(child_, settings_.run ? settings_.run(command) : Spawn(command));
+  ASSIGN_OR_RETURN(child_, settings_.run({.arguments = {"--doctor"},
+                                          .environment = {},
+                                          .descriptors = {output, output, sockets.child.get()}}));
   socket_ = sockets.parent.Release();
   // For a child that hangs in the middle of a reply.
   const timeval limit = absl::ToTimeval(settings_.timeout);

@@ -18,13 +18,12 @@
 namespace baton::agent {
 
 struct DoctorSettings {
-  std::string path;
+  // As Spawn, but it puts the program before the arguments.
+  std::function<absl::StatusOr<pid_t>(Command)> run = nullptr;
   // For each reply.
   absl::Duration timeout;
   // Whether what the engine prints goes to standard error.
   bool verbose = false;
-  // If set, it takes the place of `path`: it fills in the program, and starts it.
-  std::function<absl::StatusOr<pid_t>(const Command&)> run = nullptr;
 };
 
 // A `baton-engine --doctor` child, which is killed with this object. For the thread that made it.

@@ -1,6 +1,7 @@
 #include "worker/agent/examinations.h"
 
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -41,9 +42,8 @@ class Examinations::Session {
  private:
   void Run(int64_t number, const EngineFile& engine, Outbox& outbox) {
     // The client keeps the time, and ends the session when it has waited enough.
-    DoctorProcess process({.path = "",
-                           .timeout = absl::Hours(24),
-                           .run = [&](const Command& command) { return engine.Run(command); }});
+    DoctorProcess process(
+        {.run = std::bind_front(&EngineFile::Run, &engine), .timeout = absl::Hours(24)});
     absl::Status failure;
     while (const std::optional<v1::DoctorRequest> request = Next(process)) {
       absl::StatusOr<v1::DoctorReply> reply = failure.ok() ? process.Ask(*request) : failure;
