@@ -36,13 +36,6 @@ void Add(CommandTable& table, const CommandTable::Help& help, void (*declare)(CL
           *options);
 }
 
-template <typename Options>
-void AddDaemon(CommandTable& table, const CommandTable::Help& help,
-               void (*declare)(CLI::App&, Options&), Exit (*serve)(const Options&, bool json)) {
-  const auto options = std::make_shared<Options>();
-  declare(table.Add(help, [options, serve](bool json) { return serve(*options, json); }), *options);
-}
-
 void AddJobFile(CLI::App& command, std::string& job_file) {
   command.add_option("JOB", job_file, "A job file in YAML or JSON")->required()->type_name("");
 }
@@ -121,9 +114,10 @@ void AddCommands(CommandTable& table) {
   AddCheckpointSave(table, AddCheckpointCommands(table));
 
   table.StartSection("RUNNING A CLUSTER");
-  AddDaemon(table, {"controller", kControllerDescription, kControllerExamples},
-            AddControllerOptions, ServeController);
-  AddDaemon(table, {"worker", kWorkerDescription, kWorkerExamples}, AddWorkerOptions, ServeWorker);
+  table.AddWithOptions({"controller", kControllerDescription, kControllerExamples},
+                       AddControllerOptions, ServeController);
+  table.AddWithOptions({"worker", kWorkerDescription, kWorkerExamples}, AddWorkerOptions,
+                       ServeWorker);
   AddWorkerCommands(table);
 }
 

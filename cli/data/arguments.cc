@@ -1,7 +1,6 @@
 #include "cli/data/arguments.h"
 
 #include <limits>
-#include <memory>
 
 #include "CLI/CLI.hpp"
 #include "cli/data/merge.h"
@@ -12,15 +11,6 @@
 
 namespace baton::cli {
 namespace {
-
-// Adds a command, and the options that `declare` declares on it.
-template <typename Options>
-void Add(CommandTable& table, CLI::App& group, const CommandTable::Help& help,
-         void (*declare)(CLI::App&, Options&), Exit (*run)(const Options&, bool json)) {
-  const auto options = std::make_shared<Options>();
-  declare(table.AddTo(group, help, [options, run](bool json) { return run(*options, json); }),
-          *options);
-}
 
 CLI::Validator AtLeast(int32_t least) {
   return CLI::Range(least, std::numeric_limits<int32_t>::max()).description("");
@@ -119,31 +109,28 @@ CLI::App& AddDataCommands(CommandTable& table) {
       {"data", "Tokenize text, and work with token files",
        "  baton data tokenize 'shards/*.jsonl.zst' --tokenizer gpt2 --out tokens/web\n"
        "  baton data verify tokens/web --tokenizer gpt2"});
-  Add(table, group,
+  table.AddWithOptions(
       {"tokenize", "Turn text or JSON Lines into Megatron token files",
        "  baton data tokenize 'shards/*.jsonl.zst' --tokenizer gpt2 --out tokens/web\n"
        "  baton data tokenize book.txt --tokenizer bytes --out tokens/book"},
-      AddTokenizeOptions, Tokenize);
-  Add(table, group,
-      {"merge", "Join token files into one pair",
-       "  baton data merge 'tokens/shard_*' tokens/books --out tokens/all"},
-      AddMergeOptions, Merge);
-  Add(table, group,
-      {"verify", "Read all of some token files, and check their indices and ids",
-       "  baton data verify 'tokens/shard_*' --vocab-size 50257\n"
-       "  baton data verify tokens/web --tokenizer gpt2"},
-      AddVerifyOptions, VerifyTokens);
-  Add(table, group,
+      AddTokenizeOptions, Tokenize, &group);
+  table.AddWithOptions({"merge", "Join token files into one pair",
+                        "  baton data merge 'tokens/shard_*' tokens/books --out tokens/all"},
+                       AddMergeOptions, Merge, &group);
+  table.AddWithOptions({"verify", "Read all of some token files, and check their indices and ids",
+                        "  baton data verify 'tokens/shard_*' --vocab-size 50257\n"
+                        "  baton data verify tokens/web --tokenizer gpt2"},
+                       AddVerifyOptions, VerifyTokens, &group);
+  table.AddWithOptions(
       {"stats", "Count a source's documents and tokens, or the epochs of each source of a job",
        "  baton data stats job.yaml\n"
        "  baton data stats 'tokens/shard_*'"},
-      AddStatsOptions, Stats);
-  Add(table, group,
-      {"show", "Print the samples of a job's step, or a document of a source",
-       "  baton data show job.yaml --step 1200\n"
-       "  baton data show job.yaml --split validation --limit 3\n"
-       "  baton data show tokens/web --document 7 --tokenizer gpt2"},
-      AddShowOptions, Show);
+      AddStatsOptions, Stats, &group);
+  table.AddWithOptions({"show", "Print the samples of a job's step, or a document of a source",
+                        "  baton data show job.yaml --step 1200\n"
+                        "  baton data show job.yaml --split validation --limit 3\n"
+                        "  baton data show tokens/web --document 7 --tokenizer gpt2"},
+                       AddShowOptions, Show, &group);
   return group;
 }
 

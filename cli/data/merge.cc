@@ -6,6 +6,7 @@
 #include "base/status_macros.h"
 #include "cli/data/inputs.h"
 #include "cli/data/work_progress.h"
+#include "cli/output.h"
 #include "data/token_merge.h"
 
 namespace baton::cli {
@@ -24,7 +25,9 @@ absl::Status CheckOutputIsNoInput(const std::string& out, const std::vector<std:
   return absl::OkStatus();
 }
 
-absl::Status Run(const MergeOptions& options, bool json) {
+}  // namespace
+
+absl::Status Merge(const MergeOptions& options, bool json) {
   ASSIGN_OR_RETURN(const std::vector<std::string> inputs,
                    FindInputs(options.inputs, data::SourceFormat::kTokens));
   RETURN_IF_ERROR(CheckOutputIsNoInput(options.output.prefix, inputs));
@@ -42,13 +45,6 @@ absl::Status Run(const MergeOptions& options, bool json) {
   members.emplace_back("files", inputs.size());
   PrintResult(json ? Json::Object(members).text() : written.Describe());
   return absl::OkStatus();
-}
-
-}  // namespace
-
-Exit Merge(const MergeOptions& options, bool json) {
-  const absl::Status status = Run(options, json);
-  return status.ok() ? Exit::kSuccess : Fail(status);
 }
 
 }  // namespace baton::cli

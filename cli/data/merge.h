@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "cli/data/token_output.h"
-#include "cli/output.h"
 
 namespace baton::cli {
 
@@ -14,8 +14,8 @@ struct MergeOptions {
   TokenOutputOptions output;
 };
 
-// Prints its own results and errors.
-Exit Merge(const MergeOptions& options, bool json);
+// Prints its own results.
+absl::Status Merge(const MergeOptions& options, bool json);
 
 }  // namespace baton::cli
 

@@ -175,26 +175,26 @@ absl::Status ShowDocument(const ShowOptions& options, bool json) {
 
 }  // namespace
 
-Exit Show(const ShowOptions& options, bool json) {
+absl::StatusOr<Exit> Show(const ShowOptions& options, bool json) {
   const bool wants_samples = options.step || options.split || options.limit;
   if (!wants_samples && !(options.tokenizer.empty() && NamesJobFile(options.path))) {
-    const absl::Status status = ShowDocument(options, json);
-    return status.ok() ? Exit::kSuccess : Fail(status);
+    RETURN_IF_ERROR(ShowDocument(options, json));
+    return Exit::kSuccess;
   }
   if (options.document) {
-    return Fail(absl::InvalidArgumentError(
+    return absl::InvalidArgumentError(
         absl::StrCat(options.path, " is taken for a job file, and --document needs a source; ",
-                     "if it is one, give --tokenizer")));
+                     "if it is one, give --tokenizer"));
   }
   if (data::DetectFormat(options.path).value_or(data::SourceFormat::kText) ==
       data::SourceFormat::kTokens) {
-    return Fail(absl::InvalidArgumentError(absl::StrCat(
-        options.path, " holds tokens, and only a job file has samples; try --document")));
+    return absl::InvalidArgumentError(absl::StrCat(
+        options.path, " holds tokens, and only a job file has samples; try --document"));
   }
   const std::optional<JobData> opened = OpenJobData(options.path);
   if (!opened) return Exit::kInvalidInput;
-  const absl::Status status = ShowSamples(options, *opened, json);
-  return status.ok() ? Exit::kSuccess : Fail(status);
+  RETURN_IF_ERROR(ShowSamples(options, *opened, json));
+  return Exit::kSuccess;
 }
 
 }  // namespace baton::cli

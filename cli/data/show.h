@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "cli/output.h"
 
 namespace baton::cli {
@@ -21,7 +22,7 @@ struct ShowOptions {
   // For a source.
   std::string tokenizer;
 };
-Exit Show(const ShowOptions& options, bool json);
+absl::StatusOr<Exit> Show(const ShowOptions& options, bool json);
 
 }  // namespace baton::cli
 

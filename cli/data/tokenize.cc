@@ -10,6 +10,7 @@
 #include "base/status_macros.h"
 #include "cli/data/inputs.h"
 #include "cli/data/work_progress.h"
+#include "cli/output.h"
 #include "data/text_encoder.h"
 
 namespace baton::cli {
@@ -51,7 +52,9 @@ absl::Status Encode(const data::TextEncoder& encoder, const std::vector<std::str
       absl::StrCat("there is no text in ", paths.size() == 1 ? paths[0] : "any of the files"));
 }
 
-absl::Status Run(const TokenizeOptions& options, bool json) {
+}  // namespace
+
+absl::Status Tokenize(const TokenizeOptions& options, bool json) {
   ASSIGN_OR_RETURN(const std::vector<std::string> paths,
                    FindInputs(options.inputs, data::SourceFormat::kText));
   int64_t skipped = 0;
@@ -84,13 +87,6 @@ absl::Status Run(const TokenizeOptions& options, bool json) {
                            encoder.end_of_document(), " ends each document"));
   if (skipped > 0) PrintResult(absl::StrCat("skipped ", Plural(skipped, "bad line")));
   return absl::OkStatus();
-}
-
-}  // namespace
-
-Exit Tokenize(const TokenizeOptions& options, bool json) {
-  const absl::Status status = Run(options, json);
-  return status.ok() ? Exit::kSuccess : Fail(status);
 }
 
 }  // namespace baton::cli

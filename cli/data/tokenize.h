@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "cli/data/token_output.h"
-#include "cli/output.h"
 #include "data/text_options.h"
 
 namespace baton::cli {
@@ -18,8 +18,8 @@ struct TokenizeOptions {
   std::optional<int> workers;
 };
 
-// Prints its own results and errors.
-Exit Tokenize(const TokenizeOptions& options, bool json);
+// Prints its own results.
+absl::Status Tokenize(const TokenizeOptions& options, bool json);
 
 }  // namespace baton::cli
 

@@ -61,7 +61,9 @@ int64_t CountTokens(const std::vector<std::string>& prefixes) {
   return tokens;
 }
 
-absl::StatusOr<Exit> Run(const VerifyTokensOptions& options, bool json) {
+}  // namespace
+
+absl::StatusOr<Exit> VerifyTokens(const VerifyTokensOptions& options, bool json) {
   ASSIGN_OR_RETURN(const std::vector<std::string> prefixes,
                    FindInputs(options.inputs, data::SourceFormat::kTokens));
   std::optional<int32_t> vocab_size = options.vocab_size;
@@ -102,13 +104,6 @@ absl::StatusOr<Exit> Run(const VerifyTokensOptions& options, bool json) {
     PrintResult(absl::StrCat(failed, " of ", prefixes.size(), " failed"));
   }
   return failed == 0 ? Exit::kSuccess : Exit::kFailed;
-}
-
-}  // namespace
-
-Exit VerifyTokens(const VerifyTokensOptions& options, bool json) {
-  const absl::StatusOr<Exit> exit = Run(options, json);
-  return exit.ok() ? *exit : Fail(exit.status());
 }
 
 }  // namespace baton::cli

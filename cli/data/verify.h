@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "cli/output.h"
 
 namespace baton::cli {
@@ -17,8 +18,8 @@ struct VerifyTokensOptions {
   std::optional<std::string> tokenizer;
 };
 
-// Prints its own results and errors.
-Exit VerifyTokens(const VerifyTokensOptions& options, bool json);
+// Prints its own results.
+absl::StatusOr<Exit> VerifyTokens(const VerifyTokensOptions& options, bool json);
 
 }  // namespace baton::cli
 

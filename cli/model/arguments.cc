@@ -1,6 +1,5 @@
 #include "cli/model/arguments.h"
 
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -15,17 +14,6 @@ CLI::Validator Count() { return From(1, 1 << 30); }
 
 CLI::Validator OneOf(std::vector<std::string> words) {
   return CLI::IsMember(std::move(words), CLI::ignore_case);
-}
-
-template <typename Options>
-void Add(CommandTable& table, const CommandTable::Help& help, void (*declare)(CLI::App&, Options&),
-         absl::Status (*run)(const Options&, bool json)) {
-  const auto options = std::make_shared<Options>();
-  const auto action = [options, run](bool json) {
-    const absl::Status status = run(*options, json);
-    return status.ok() ? Exit::kSuccess : Fail(status);
-  };
-  declare(table.Add(help, action), *options);
 }
 
 CLI::Option* AddModel(CLI::App& command, ModelOptions& options) {
@@ -139,19 +127,18 @@ void AddGenerateOptions(CLI::App& command, GenerateOptions& options) {
 }  // namespace
 
 void AddModelCommands(CommandTable& table) {
-  Add(table,
+  table.AddWithOptions(
       {"init", "Write a commented job file for a model",
        "  baton init --data corpus.txt\n"
        "  baton init --architecture t5 --tokenizer t5-small --data 'shards/*.jsonl'\n"
        "  baton init my-llama --upcycle --data tokens/corpus --out moe.yaml"},
       AddInitOptions, Init);
-  Add(table,
-      {"eval", "Measure the loss of a checkpoint or a Hugging Face model",
-       "  baton eval out --step 500\n"
-       "  baton eval my-llama --job job.yaml --split test\n"
-       "  baton eval my-llama --data wiki.jsonl code.jsonl --json"},
-      AddEvalOptions, Eval);
-  Add(table,
+  table.AddWithOptions({"eval", "Measure the loss of a checkpoint or a Hugging Face model",
+                        "  baton eval out --step 500\n"
+                        "  baton eval my-llama --job job.yaml --split test\n"
+                        "  baton eval my-llama --data wiki.jsonl code.jsonl --json"},
+                       AddEvalOptions, Eval);
+  table.AddWithOptions(
       {"generate", "Generate text with a checkpoint or a Hugging Face model",
        "  baton generate out --prompt 'To be, or'\n"
        "  baton generate my-llama --temperature 0.8 --top-p 0.95 --seed 1 < prompt.txt"},
