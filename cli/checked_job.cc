@@ -68,14 +68,12 @@ CheckedJob CheckJob(v1::JobSpec settings, spec::Problems problems, FileChecks ch
     }
     job.findings = preflight::CheckFiles(job.spec, job.problems);
   }
-  PrintProblems(job);
+  PrintProblems(job.problems);
   return job;
 }
 
-void PrintProblems(const CheckedJob& job) {
-  for (const spec::Problem& problem : job.problems.Sorted()) {
-    PrintMessage(job.problems.Format(problem));
-  }
+void PrintProblems(const spec::Problems& problems) {
+  for (const spec::Problem& problem : problems.Sorted()) PrintMessage(problems.Format(problem));
 }
 
 Json CheckToJson(const CheckedJob& job) {
@@ -84,7 +82,7 @@ Json CheckToJson(const CheckedJob& job) {
     problems.push_back(Json::Object({{"severity", spec::SeverityName(problem.severity)},
                                      {"file", job.problems.file()},
                                      {"line", problem.line > 0 ? Json(problem.line) : Json()},
-                                     {"key", problem.key.empty() ? Json() : Json(problem.key)},
+                                     {"key", Json::TextOrNull(problem.key)},
                                      {"message", problem.message}}));
   }
   Json::Members members = {{"valid", job.valid()}, {"problems", Json::Array(problems)}};

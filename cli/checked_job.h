@@ -34,7 +34,7 @@ enum class FileChecks {
 // These print each problem on standard error. `problems` are those found while reading `settings`.
 CheckedJob CheckJobFile(const std::string& path, FileChecks checks);
 CheckedJob CheckJob(v1::JobSpec settings, spec::Problems problems, FileChecks checks);
-void PrintProblems(const CheckedJob& job);
+void PrintProblems(const spec::Problems& problems);
 
 // What `validate --json` prints.
 Json CheckToJson(const CheckedJob& job);

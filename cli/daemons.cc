@@ -46,7 +46,7 @@ Exit ServeController(const ControllerOptions& options, bool json) {
   const std::string& metrics = (*server)->metrics_address();
   if (json) {
     PrintResult(Json::Object({{"address", address},
-                              {"metrics_address", metrics.empty() ? Json() : Json(metrics)},
+                              {"metrics_address", Json::TextOrNull(metrics)},
                               {"health_address", AddressOf(*health)},
                               {"state_dir", options.state_dir}})
                     .text());

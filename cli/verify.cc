@@ -171,7 +171,7 @@ absl::StatusOr<Exit> VerifyOrFail(const VerifyOptions& options) {
   CheckedJob job = {.problems = spec::Problems(options.job_file), .spec = {}, .findings = {}};
   v1::DeviceReport devices;
   RETURN_IF_ERROR(Prepare(options, folder, job, devices));
-  PrintProblems(job);
+  PrintProblems(job.problems);
   if (!job.valid()) {
     if (options.json) PrintResult(CheckToJson(job).text());
     return Exit::kInvalidInput;

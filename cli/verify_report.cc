@@ -50,14 +50,12 @@ std::string Verdict(const Comparison& comparison) {
 }  // namespace
 
 std::string DescribeComparison(const Comparison& comparison) {
-  std::vector<std::vector<std::string>> gradients = {
-      {"GRADIENT", "MAX|A-B|", "MAX|B|", "BOUND", "RESULT"}};
+  Rows gradients = {{"GRADIENT", "MAX|A-B|", "MAX|B|", "BOUND", "RESULT"}};
   for (const auto& [name, distance] : comparison.parameters) {
     gradients.push_back({name, Short(distance.max_difference), Short(distance.max_reference),
                          Short(distance.bound()), Mark(distance.matches())});
   }
-  std::vector<std::vector<std::string>> metrics = {
-      {"METRIC", "LAYOUT (A)", "ONE PROCESS (B)", "RESULT"}};
+  Rows metrics = {{"METRIC", "LAYOUT (A)", "ONE PROCESS (B)", "RESULT"}};
   for (const MetricComparison& metric : comparison.Metrics()) {
     metrics.push_back(
         {metric.name, Long(metric.value), Long(metric.reference), Mark(metric.matches())});

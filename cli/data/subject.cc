@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "cli/output.h"
+#include "cli/checked_job.h"
 #include "preflight/job_data.h"
 #include "spec/job_file.h"
 #include "spec/resolve.h"
@@ -29,7 +29,7 @@ std::optional<JobData> OpenJobData(const std::string& job_file) {
   spec::Problems problems(job_file);
   v1::JobSpec job = spec::Resolve(spec::ReadJobFile(problems), problems);
   std::unique_ptr<data::Corpus> corpus = preflight::OpenData(job, problems);
-  for (const spec::Problem& problem : problems.Sorted()) PrintMessage(problems.Format(problem));
+  PrintProblems(problems);
   if (problems.error_count() > 0 || corpus == nullptr) return std::nullopt;
   return JobData{std::move(job), std::move(corpus)};
 }

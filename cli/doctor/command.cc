@@ -19,10 +19,10 @@ namespace {
 
 // Its data is not opened: that is for `baton validate`.
 absl::StatusOr<v1::JobSpec> ReadJob(const std::string& path) {
-  CheckedJob job{spec::Problems(path), {}, std::nullopt};
-  job.spec = spec::Resolve(spec::ReadJobFile(job.problems), job.problems);
-  if (job.valid()) return job.spec;
-  PrintProblems(job);
+  spec::Problems problems(path);
+  v1::JobSpec job = spec::Resolve(spec::ReadJobFile(problems), problems);
+  if (problems.error_count() == 0) return job;
+  PrintProblems(problems);
   return absl::InvalidArgumentError("nothing was checked; mend the job, or leave it out");
 }
 
@@ -46,8 +46,6 @@ absl::StatusOr<Examination> PlanExamination(const DoctorOptions& options) {
   }
   return examination;
 }
-
-using Report = std::function<void(const Finding&)>;
 
 // Both return what they add to the JSON result.
 absl::StatusOr<Json::Members> CheckThisMachine(const DoctorOptions& options, const Report& report) {

@@ -32,6 +32,7 @@ cc_library(
         "//checkpoint:reader",
         "//cli:checked_job",
         "//cli:command_table",
+        "//cli:data_report",
         "//cli:local_machine",
         "//cli:reports",
         "//cli/checkpoint:selection",

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "cli/data_report.h"
 #include "cli/output.h"
 #include "data/splits.h"
 
@@ -37,7 +38,7 @@ EvalReport::EvalReport(const v1::InferenceRequest& request,
       const v1::DataSource& source = data.sources(i);
       const v1::LossSum& sum = sets.front().sources(i);
       if (sum.samples() == 0) continue;
-      in_split_.push_back({source.has_name() ? source.name() : source.path(), sum});
+      in_split_.push_back({SourceLabel(source), sum});
     }
     sets = sets.subspan(1);
   }

@@ -11,8 +11,9 @@ cc_library(
     deps = [
         "//base:status_macros",
         "//cli:byte_size",
+        "//cli:checked_job",
         "//cli:reports",
-        "//data:span_corruption",
+        "//data:corpus",
         "//planner:estimator",
         "//planner:search",
         "//schedules:mesh",

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "cli/byte_size.h"
+#include "cli/checked_job.h"
 #include "cli/plan/report.h"
 #include "planner/describe.h"
 #include "planner/search.h"
@@ -68,7 +69,7 @@ Exit Plan(const PlanOptions& options) {
   v1::JobSpec given = spec::ReadJobFile(problems);
   spec::Problems apart_from_layout = problems;
   v1::JobSpec job = spec::Resolve(given, problems);
-  for (const spec::Problem& problem : problems.Sorted()) PrintMessage(problems.Format(problem));
+  PrintProblems(problems);
   if (problems.error_count() > 0) {
     // A layout that does not work is the best reason to ask for one.
     given.clear_parallelism();

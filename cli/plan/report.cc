@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "cli/output.h"
-#include "data/span_corruption.h"
+#include "data/sampler.h"
 #include "planner/describe.h"
 #include "schedules/mesh.h"
 #include "spec/names.h"
@@ -47,14 +47,10 @@ bool Fits(const Estimate& estimate, const planner::Machine& machine) {
          Ranks(estimate) <= machine.devices;
 }
 
-// As the metric counts them: for T5, both sides of a full sample without their padding.
+// As the metric counts them.
 double TokensPerSecond(const Estimate& estimate) {
   const v1::JobSpec& job = estimate.job;
-  int64_t tokens = job.data().sequence_length();
-  if (spec::IsT5(job.model())) {
-    const data::SpanCounts counts = data::FitSpans(job.data().span_corruption(), tokens);
-    tokens = counts.encoder_length() + counts.decoder_length();
-  }
+  const int64_t tokens = data::Sampler(job.data()).model_tokens();
   return static_cast<double>(tokens * job.training().global_batch_size()) /
          estimate.step.seconds.total();
 }
@@ -99,9 +95,8 @@ std::string Heading(const PlanReport& report) {
 }
 
 std::string Table(const PlanReport& report) {
-  std::vector<std::vector<std::string>> rows = {{"", "DATA", "TENSOR", "PIPELINE", "EXPERT",
-                                                 "SCHEDULE", "ZERO", "RECOMPUTE", "MEMORY", "SENT",
-                                                 "BUBBLE", "STEP", "TOKENS/S"}};
+  Rows rows = {{"", "DATA", "TENSOR", "PIPELINE", "EXPERT", "SCHEDULE", "ZERO", "RECOMPUTE",
+                "MEMORY", "SENT", "BUBBLE", "STEP", "TOKENS/S"}};
   for (const Estimate& estimate : report.plan.fitting) {
     rows.push_back(Row(absl::StrCat(rows.size()), estimate));
   }
@@ -122,7 +117,7 @@ std::string Table(const PlanReport& report) {
 }
 
 std::string MemoryTable(std::string_view name, const planner::Memory& memory) {
-  std::vector<std::vector<std::string>> rows;
+  Rows rows;
   for (const MemoryPart& part : kMemoryParts) {
     if (memory.*part.bytes < 1) continue;
     rows.push_back({absl::StrCat("  ", part.label), FormatBytes(memory.*part.bytes)});

@@ -143,7 +143,7 @@ std::string Legend(const ScheduleReport& report) {
 }
 
 std::string RankTable(const ScheduleReport& report) {
-  std::vector<std::vector<std::string>> rows = {{"rank", "idle", "peak activations"}};
+  Rows rows = {{"rank", "idle", "peak activations"}};
   for (int rank = 0; rank < std::ssize(report.orders); ++rank) {
     rows.push_back({absl::StrCat(rank), absl::StrCat(report.Idle(rank)),
                     absl::StrCat(report.timeline.ranks[rank].peak_activations)});
