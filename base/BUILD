@@ -122,6 +122,11 @@ cc_library(
 )
 
 cc_library(
+    name = "unicode",
+    hdrs = ["unicode.h"],
+)
+
+cc_library(
     name = "version",
     hdrs = ["version.h"],
 )

@@ -125,6 +125,7 @@ cc_library(
         ":limits",
         ":problems",
         "//base:status_macros",
+        "//base:unicode",
         "@libs//:yaml_cpp",
     ],
 )
@@ -210,7 +211,6 @@ cc_library(
         ":parameters",
         ":problems",
         ":shrink",
-        ":yaml",
         "//base:file_system",
         "//base:status_macros",
         "//checkpoint:directory",

@@ -1,6 +1,5 @@
 #include "spec/text.h"
 
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -14,6 +13,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
+#include "base/unicode.h"
 #include "spec/limits.h"
 
 namespace baton::spec {
@@ -36,23 +36,6 @@ absl::StatusOr<std::string> ReadBytes(const std::string& path) {
                                                    " MiB, too large for a configuration file"));
   }
   return bytes;
-}
-
-void AppendUtf8(char32_t code, std::string& text) {
-  constexpr std::array<unsigned, 4> kLead = {0x00, 0xC0, 0xE0, 0xF0};
-  const int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(kLead[following] | (code >> (6 * following)));
-  for (int i = following - 1; i >= 0; --i) {
-    text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
-  }
-}
-
-bool IsSurrogatePair(char32_t high, char32_t low) {
-  return high >> 10 == 0x36 && low >> 10 == 0x37;
-}
-
-char32_t JoinSurrogates(char32_t high, char32_t low) {
-  return 0x10000 + ((high & 0x3FF) << 10) + (low & 0x3FF);
 }
 
 std::string FromUtf16(std::string_view bytes, bool big_endian) {

@@ -18,6 +18,7 @@ cc_library(
     deps = [
         "//base:file_system",
         "//base:status_macros",
+        "//base:unicode",
         "@libs//:zlib",
         "@libs//:zstd",
     ],

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "base/unicode.h"
 
 namespace baton::data {
 namespace {
@@ -66,13 +67,6 @@ bool HasUtf16Zeros(std::string_view bytes, size_t parity) {
   return ascii * 3 > head.size();
 }
 
-void AppendUtf8(uint32_t code, std::string& text) {
-  constexpr std::array<uint32_t, 4> kLead = {0x00, 0xc0, 0xe0, 0xf0};
-  const int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(kLead[trailing] | code >> 6 * trailing);
-  for (int i = trailing - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
-}
-
 // Makes UTF-8 without a byte-order mark, and leaves line ends alone.
 class Utf8Stream final : public BlockStream {
  public:
@@ -128,9 +122,9 @@ class Utf8Stream final : public BlockStream {
     for (; i + 2 <= pending_.size(); i += 2) {
       uint32_t code = unit(i);
       if ((code & 0xf800) == 0xd800) {
-        if (code >= 0xdc00 || i + 4 > pending_.size() || (unit(i + 2) & 0xfc00) != 0xdc00) break;
+        if (i + 4 > pending_.size() || !IsSurrogatePair(code, unit(i + 2))) break;
         i += 2;
-        code = 0x10000 + ((code & 0x3ff) << 10 | (unit(i) & 0x3ff));
+        code = JoinSurrogates(code, unit(i));
       }
       AppendUtf8(code, text);
     }
