@@ -37,8 +37,4 @@ FileMap::~FileMap() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
-void FileMap::ExpectRandomReads() const {
-  if (!bytes_.empty()) madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_RANDOM);
-}
-
 }  // namespace baton

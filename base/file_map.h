@@ -21,9 +21,6 @@ class FileMap {
   // Stays valid when this object moves.
   std::string_view bytes() const { return bytes_; }
 
-  // Turns read-ahead off, which would otherwise multiply the cost of small scattered reads.
-  void ExpectRandomReads() const;
-
  private:
   explicit FileMap(std::string_view bytes) : bytes_(bytes) {}
 

@@ -1,7 +1,6 @@
 package(default_visibility = [
     "//benchmarks:__subpackages__",
     "//cli:__subpackages__",
-    "//controller:__subpackages__",
     "//preflight:__subpackages__",
     "//spec:__subpackages__",
     "//worker:__subpackages__",

@@ -212,8 +212,6 @@ cc_binary(
         "//schedules:mesh",
         "//spec:job_file",
         "//spec:names",
-        "//spec:parameters",
-        "//spec:problems",
         "//spec:resolve",
         "//worker/agent",
         "@libs//:cli11",

@@ -137,7 +137,6 @@ cc_library(
         "//base:timestamps",
         "//metrics:fp8_errors",
         "//metrics:snapshot",
-        "//metrics:totals",
         "//planner:automatic",
         "//preflight:resume",
         "//proto:worker",

@@ -244,7 +244,6 @@ cc_test(
         ":order",
         ":prefetcher",
         ":source",
-        ":source_files",
         ":span_corruption",
         ":stream",
         ":testing",

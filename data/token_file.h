@@ -10,9 +10,6 @@
 
 namespace baton::data {
 
-// The byte tokenizer's ids are the 256 bytes and this.
-inline constexpr int64_t kEndOfDocument = 256;
-
 // The documents of one file, joined into one run of tokens. Immutable and thread-safe.
 class TokenFile {
  public:

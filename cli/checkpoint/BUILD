@@ -32,7 +32,6 @@ cc_library(
         "//base:file_system",
         "//base:status_macros",
         "//checkpoint:directory",
-        "//checkpoint:manifest",
         "//checkpoint:pin",
         "//checkpoint:reader",
         "//cli:command_table",
