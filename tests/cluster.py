@@ -1,6 +1,8 @@
 """A controller and workers as real processes on loopback, with ways to disturb them."""
 
 import json
+import os
+import subprocess
 import urllib.request
 
 from file_faults import FileFaults
@@ -35,10 +37,21 @@ def first_json_line(process):
     return json.loads(process.stdout_text())
 
 
-def fetch(url):
+def fetch(request, timeout=30):
+    """The body that a URL or a urllib Request gets, past any proxy."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(url, timeout=30) as response:
+    with direct.open(request, timeout=timeout) as response:
         return response.read().decode()
+
+
+def grpcurl(address, method, request=None, options=("-plaintext",)):
+    """Runs it past any proxy, and returns the finished process."""
+    data = [] if request is None else ["-d", "@"]
+    command = ["grpcurl", "-max-time", "60", *options, *data, address, method]
+    direct = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    return subprocess.run(
+        command, input=json.dumps(request), env=direct, capture_output=True, text=True
+    )
 
 
 class Cluster:

@@ -5,6 +5,7 @@ import pytest
 pytest.register_assert_rewrite("cluster", "harness")
 
 from cluster import Cluster, losses  # noqa: E402
+from guarded import Guarded, write_keys  # noqa: E402
 from harness import train, write_job  # noqa: E402
 from processes import Spawner  # noqa: E402
 
@@ -26,6 +27,17 @@ def start_cluster(tmp_path, spawn):
 @pytest.fixture
 def cluster(start_cluster):
     return start_cluster()
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    return write_keys(tmp_path_factory.mktemp("keys"))
+
+
+@pytest.fixture
+def guard(tmp_path, spawn, keys):
+    """guard(*options) gives a Guarded controller with those options."""
+    return lambda *options, **choices: Guarded(tmp_path, spawn, keys, *options, **choices)
 
 
 @pytest.fixture(scope="session")

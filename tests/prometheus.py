@@ -8,6 +8,7 @@ import urllib.parse
 import urllib.request
 from contextlib import suppress
 
+from cluster import fetch
 from harness import wait_until
 from processes import listening_addresses
 
@@ -92,10 +93,8 @@ class Prometheus:
         request = urllib.request.Request(
             f"http://127.0.0.1:{self._port}/{path}", body, headers or {}
         )
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with direct.open(request, timeout=60) as response:
-                return response.read()
+            return fetch(request, timeout=60)
         except urllib.error.HTTPError as error:
             raise OSError(f"{urllib.parse.unquote_plus(path)}: {error.read().decode()}") from None
 

@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 from harness import ROOT, make_text
-from test_access import guard, keys  # noqa: F401
 
 GENERATE, EXAMPLE = re.findall(r"(?ms)^```sh\n(.*?)^```$", (ROOT / "docs/api.md").read_text())
 
@@ -30,7 +29,7 @@ def example(tmp_path):
     return run
 
 
-def test_it_follows_a_job_over_tls_with_a_token(example, guard, keys):  # noqa: F811
+def test_it_follows_a_job_over_tls_with_a_token(example, guard, keys):
     head = guard()
     head.worker(*head.flags("worker"))
     tls = {

@@ -3,9 +3,8 @@
 import os
 import shutil
 import signal
-import subprocess
 
-from cluster import ENDLESS, first_json_line
+from cluster import ENDLESS, first_json_line, grpcurl
 from harness import baton, children, wait_until
 
 
@@ -77,12 +76,9 @@ def test_the_engine_that_is_examined_is_the_one_that_ranks_run(cluster, spawn, t
 
 
 def health(address, service):
-    command = ["grpcurl", "-plaintext", "-d", f'{{"service": "{service}"}}', address]
-    direct = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
-    result = subprocess.run(
-        [*command, "grpc.health.v1.Health/Check"], env=direct, capture_output=True, check=True
-    )
-    return b'"SERVING"' in result.stdout
+    result = grpcurl(address, "grpc.health.v1.Health/Check", {"service": service})
+    assert result.returncode == 0, result.stderr
+    return '"SERVING"' in result.stdout
 
 
 def test_a_worker_without_its_controller_is_live_but_not_ready(start_cluster, spawn):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from cluster import ENDLESS, first_json_line
 from harness import ROOT, baton, children, make_text, read_metrics, wait_until, write_job
-from test_tokenize import TEXTS, json_lines, train_tokenizer
+from tiny_tokenizers import TEXTS, json_lines, train_tokenizer
 from token_files import read_documents
 
 NOBODY = 65534

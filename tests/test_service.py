@@ -1,15 +1,15 @@
 """A controller, workers and ranks as real processes."""
 
+import functools
 import json
 import os
 import signal
 import socket
 import sqlite3
-import subprocess
 from contextlib import closing
 
 import pytest
-from cluster import ENDLESS, TWO_RANKS, losses
+from cluster import ENDLESS, TWO_RANKS, grpcurl, losses
 from harness import baton, children, is_running, wait_until, write_job
 from processes import listening_addresses
 from prometheus import Prometheus, target
@@ -120,21 +120,18 @@ def test_everything_stays_on_loopback_and_ignores_proxies(cluster):
 
 
 def test_grpcurl_finds_health_and_the_api_by_reflection(cluster):
-    def grpcurl(*arguments, data=None):
-        command = ["grpcurl", "-plaintext", *(["-d", json.dumps(data)] if data else [])]
-        command += [cluster.address, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, timeout=60)
+    call = functools.partial(grpcurl, cluster.address)
 
-    assert {"baton.v1.JobService", "grpc.health.v1.Health"} <= set(grpcurl("list").stdout.split())
+    assert {"baton.v1.JobService", "grpc.health.v1.Health"} <= set(call("list").stdout.split())
     for service in ("", "baton.v1.JobService"):
-        health = grpcurl("grpc.health.v1.Health/Check", data={"service": service})
+        health = call("grpc.health.v1.Health/Check", {"service": service})
         assert health.returncode == 0, health.stderr
         assert json.loads(health.stdout) == {"status": "SERVING"}
 
     cluster.submit()
-    job = json.loads(grpcurl("baton.v1.JobService/GetJob", data={"job": "tiny"}).stdout)["job"]
+    job = json.loads(call("baton.v1.JobService/GetJob", {"job": "tiny"}).stdout)["job"]
     assert job["state"] == "JOB_STATE_PENDING"
-    refused = grpcurl("baton.v1.JobService/SubmitJob", data={"spec": {"name": "empty"}}).stderr
+    refused = call("baton.v1.JobService/SubmitJob", {"spec": {"name": "empty"}}).stderr
     assert "InvalidArgument" in refused
     assert "training.steps" in refused
 

@@ -13,20 +13,9 @@ import pytest
 from file_faults import FileFaults
 from harness import baton, children, is_running, make_text, train, wait_until, write_job
 from hub import download
+from tiny_tokenizers import TEXTS, json_lines, train_tokenizer
 from token_files import read_documents, read_pair
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
-
-TEXTS = [
-    "Ça va? Le garçon naïf mange une crème brûlée à Zürich. Ångström, ﬁn, e\u0301.",
-    "東京は日本の首都です。我喜欢吃饺子。안녕하세요",
-    "Emoji 😀👩‍👩‍👧 and flags 🇫🇷, in\ttabs\nand  lines \r\n",
-    "",
-    "  Special names, such as <|endoftext|>, </s>, <extra_id_0> and [SEP], in a text",
-]
-
-
-def json_lines(texts, key="text"):
-    return "".join(json.dumps({key: text}, ensure_ascii=False) + "\n" for text in texts)
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 
 def long_text():
@@ -42,23 +31,6 @@ def long_text():
 
 def tokenize(tokenizer, out, *arguments, **options):
     return baton("data", "tokenize", *arguments, "--tokenizer", tokenizer, "--out", out, **options)
-
-
-def train_tokenizer(folder, kind="bytes"):
-    tokenizer = Tokenizer(models.BPE(unk_token="<unk>"))
-    if kind == "no words":  # As in Llama 2 and Mixtral.
-        steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
-        tokenizer.normalizer = normalizers.Sequence(steps)
-    else:  # As in Llama 3 and DeepSeek-V3.
-        digits = pre_tokenizers.Split(Regex(r"\p{N}{1,3}"), "isolated")
-        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([digits, pre_tokenizers.ByteLevel()])
-    trainer = trainers.BpeTrainer(
-        vocab_size=400, special_tokens=["<unk>", "</s>"], show_progress=False
-    )
-    tokenizer.train_from_iterator([*TEXTS, make_text(300), "7" * 60, " " * 60, "ha" * 30], trainer)
-    folder.mkdir(exist_ok=True)
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return tokenizer
 
 
 @pytest.fixture

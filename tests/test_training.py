@@ -10,6 +10,7 @@ import pytest
 import torch
 import yaml
 from checkpoint_files import latest_manifest, read_tensors
+from cluster import TWO_RANKS
 from harness import (
     ROOT,
     baton,
@@ -24,7 +25,6 @@ from harness import (
     write_job,
 )
 
-TWO_RANKS = {"data": 2, "expert": 2}
 EXACT = ("step", "lm_loss", "aux_loss", "grad_norm", "learning_rate", "validation_loss")
 
 
