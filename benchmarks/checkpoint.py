@@ -13,13 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import shapes
-import throughput
-import transformers
+from speed import figures, inputs, workloads
 
 MIB = 1 << 20
 RANKS = 4
@@ -30,8 +28,9 @@ STATE_BYTES_PER_PARAMETER = 16
 
 
 def prepare(folder: Path, experts: int) -> None:
-    throughput.write_model(folder / "model", shapes.Experts(experts, 1024, 2))
-    throughput.write_tokens(folder / "tokens", 1 << 16)
+    workload = replace(workloads.COARSE, experts=experts)
+    inputs.write_model(folder / "model", workload)
+    inputs.write_tokens(folder / "tokens", 1 << 16, workload.vocabulary)
 
 
 def start(folder: Path, steps: int, batch: int, **sections: Any) -> subprocess.Popen[bytes]:
@@ -96,7 +95,7 @@ def measure_pause(folder: Path, saves: int, interval: int) -> bool:
     print(f"{saves} saves of {checkpoint_bytes(folder) / MIB:,.0f} MiB, {interval} steps apart\n")
     print("| Save | Usual step, s | Pause, s | Slowdown of later steps, s |\n|---|---|---|---|")
     for name, costs in [("Blocking", blocking), ("Background", background)]:
-        pause, slowdown = (throughput.describe(x, 3) for x in (costs.pauses, costs.slowdowns))
+        pause, slowdown = (figures.describe(x, 3) for x in (costs.pauses, costs.slowdowns))
         print(f"| {name} | {costs.usual_step:.3f} | {pause} | {slowdown} |")
     whole = statistics.median(blocking.pauses)
     share = statistics.median(background.pauses) / whole
@@ -229,7 +228,6 @@ def main() -> None:
         help="a multiple of 4; below 8, LibTorch alone outweighs the model",
     )
     arguments = parser.parse_args()
-    transformers.logging.disable_progress_bar()
 
     print(f"{len(os.sched_getaffinity(0))} cores, with checkpoints in {tempfile.gettempdir()}\n")
     met = True

@@ -1,0 +1,1 @@
+"""The PyTorch programs that Baton is compared with. Each runs in a process of its own."""
