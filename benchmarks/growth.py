@@ -5,6 +5,7 @@ Run it on an idle machine:  ./dev python benchmarks/growth.py
 
 import argparse
 import os
+import signal
 import statistics
 from contextlib import ExitStack
 from dataclasses import replace
@@ -75,6 +76,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="turns of each size")
     parser.add_argument("--steps", type=int, default=5000, help="of the long run")
     arguments = parser.parse_args()
+    # So that the trainers are killed too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if arguments.rounds < 1 or arguments.steps < FACTOR:
         parser.error(f"it needs at least 1 round and {FACTOR} steps")
     threads = len(os.sched_getaffinity(0))

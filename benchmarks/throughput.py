@@ -6,6 +6,7 @@ It uses every core that it may; `taskset` narrows them. The first run compiles t
 
 import argparse
 import os
+import signal
 import sys
 
 import torch
@@ -19,6 +20,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="turns of each trainer")
     parser.add_argument("--avx2", action="store_true", help="hold every trainer to AVX2")
     arguments = parser.parse_args()
+    # So that the trainers are killed too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     cores = len(os.sched_getaffinity(0))
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")

@@ -66,6 +66,8 @@ class Trainer:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
+                    # A group with a paused member is sent SIGHUP when the shell that began it ends.
+                    process_group=0,
                 )
                 for variables in entrant.environments
             ]

@@ -2,11 +2,13 @@
 
 import torch
 
-from speed.peers import grouped_product, job, model
+from speed.peers import grouped_product, job, model, row_sums
 
 
 def main() -> None:
     grouped_product.install()
+    if torch.get_num_threads() > 1:
+        row_sums.install()
     losses = model.Losses(model.load())
     optimizer = job.make_optimizer(losses.parameters())
     if job.RANKS > 1:
