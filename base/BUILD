@@ -44,11 +44,9 @@ cc_library(
 cc_library(
     name = "file_system",
     srcs = [
-        "file_map.cc",
         "file_system.cc",
     ],
     hdrs = [
-        "file_map.h",
         "file_system.h",
     ],
     deps = [

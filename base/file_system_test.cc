@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "base/file_faults.h"
-#include "base/file_map.h"
 #include "base/testing.h"
 
 namespace baton::testing {
@@ -42,13 +41,11 @@ TEST_F(FileSystemTest, ErrorsNameThePath) {
   EXPECT_TRUE(absl::IsNotFound(files_.Stat(missing).status()));
   EXPECT_THAT(files_.ReadAll(missing), FailsWith(missing));
   EXPECT_THAT(files_.List(missing), FailsWith(missing));
-  EXPECT_THAT(FileMap::Open(missing), FailsWith(missing));
 }
 
 TEST_F(FileSystemTest, RefusesAPipeWithoutWaiting) {
   ASSERT_EQ(mkfifo(scratch_.Path("pipe").c_str(), 0600), 0);
   EXPECT_THAT(files_.Open(scratch_.Path("pipe")), FailsWith("pipe is not a regular file"));
-  EXPECT_THAT(FileMap::Open(scratch_.Path("pipe")), FailsWith("pipe is not a regular file"));
 }
 
 TEST_F(FileSystemTest, SharedLocksExcludeOnlyAnExclusiveOne) {
@@ -58,11 +55,6 @@ TEST_F(FileSystemTest, SharedLocksExcludeOnlyAnExclusiveOne) {
   EXPECT_EQ(*files_.TryLock(path, LockMode::kExclusive), nullptr);
   shared.reset();
   EXPECT_NE(*files_.TryLock(path, LockMode::kExclusive), nullptr);
-}
-
-TEST_F(FileSystemTest, MapsFilesAndEmptyOnes) {
-  EXPECT_EQ(FileMap::Open(scratch_.Write("some", "bytes"))->bytes(), "bytes");
-  EXPECT_EQ(FileMap::Open(scratch_.Write("none", ""))->bytes(), "");
 }
 
 TEST_F(FileSystemTest, APowerCutKeepsOnlyWhatWasSynced) {

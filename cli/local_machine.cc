@@ -11,31 +11,14 @@
 #include "cli/output.h"
 #include "planner/automatic.h"
 #include "planner/describe.h"
+#include "planner/state.h"
 #include "preflight/shared_memory.h"
 #include "schedules/mesh.h"
-#include "schedules/sharding.h"
 #include "spec/gpu_options.h"
 #include "spec/resolve.h"
 
 namespace baton::cli {
 namespace {
-
-// The weights, gradients and optimizer state that `rank` holds all the time.
-double StateBytes(const v1::JobSpec& job, const schedules::Mesh& mesh, int rank) {
-  const int zero = job.parallelism().zero_stage();
-  double bytes = 0;
-  for (const schedules::Bucket& bucket : schedules::BucketsOf(job, rank)) {
-    const auto replicas = static_cast<double>(mesh.Members(bucket.replicas, rank).size());
-    const auto sharded_from = [&](int stage) { return zero >= stage ? 1 / replicas : 1; };
-    const int weight = bucket.fp32 ? 4 : 2;
-    constexpr int kGradient = 4;
-    // Two moments, and a master copy of a narrower weight.
-    const int optimizer = bucket.fp32 ? 8 : 12;
-    bytes += static_cast<double>(bucket.elements) *
-             (optimizer * sharded_from(1) + kGradient * sharded_from(2) + weight * sharded_from(3));
-  }
-  return bytes;
-}
 
 // Among the first `count`, which are those that get ranks.
 int64_t SmallestGpuBytes(const v1::DeviceReport& devices, int count) {
@@ -77,13 +60,14 @@ absl::Status CheckFitsInMemory(const v1::JobSpec& job, int64_t memory_bytes) {
   constexpr double kGiB = 1 << 30;
   // What a process with LibTorch takes before it has a model.
   constexpr double kProcessBytes = 32 << 20;
-  const schedules::Mesh mesh(job.parallelism());
-  const int ranks = mesh.size();
+  const int ranks = schedules::WorldSize(job.parallelism());
   const int stage_ranks = ranks / job.parallelism().pipeline();
+  const planner::Machine machine = planner::DefaultMachine(v1::DEVICE_CPU, ranks, memory_bytes);
   double needed = kProcessBytes * ranks;
   // The first rank of a stage holds no more than the others.
-  for (int rank = 0; rank < ranks; rank += stage_ranks) {
-    needed += StateBytes(job, mesh, rank) * stage_ranks;
+  for (int stage = 0; stage < job.parallelism().pipeline(); ++stage) {
+    const planner::RankState state = planner::CountState(job, machine, stage);
+    needed += (state.weights + state.gradients + state.optimizer) * stage_ranks;
   }
   if (needed <= static_cast<double>(memory_bytes)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat(

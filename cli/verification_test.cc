@@ -6,6 +6,7 @@
 #include "cli/gradient_comparison.h"
 #include "cli/verify_jobs.h"
 #include "cli/verify_report.h"
+#include "spec/one_process.h"
 #include "spec/resolve.h"
 
 namespace baton::cli {
@@ -116,7 +117,7 @@ TEST(ShrinkTest, KeepsTheLayoutAndGivesJobsThatResolve) {
                        )pb")));
   const v1::JobSpec small = OneRawStep(Shrink(job, "/absent.txt"));
   EXPECT_OK(spec::Resolve(small));
-  EXPECT_OK(spec::Resolve(OnOneProcess(small)));
+  EXPECT_OK(spec::Resolve(spec::OnOneProcess(small)));
   EXPECT_THAT(small.parallelism().stage_layers(), ElementsAre(1, 2, 2, 0));
   EXPECT_EQ(small.parallelism().expert(), 6);
   EXPECT_EQ(small.data().sequence_length(), 18);
@@ -137,7 +138,7 @@ TEST(ShrinkTest, KeepsEachKindOfLayer) {
     job.mutable_training()->set_micro_batch_size(3);
     job.MergeFrom(ParseProto<v1::JobSpec>(changes));
     job = spec::Resolve(Shrink(spec::Resolve(job).value(), "/absent.jsonl")).value();
-    EXPECT_OK(spec::Resolve(OnOneProcess(OneRawStep(job))));
+    EXPECT_OK(spec::Resolve(spec::OnOneProcess(OneRawStep(job))));
     EXPECT_LT(spec::CountParameters(job.model()).total, 300'000);
     return job;
   };

@@ -24,6 +24,7 @@
 #include "cli/verify_report.h"
 #include "planner/describe.h"
 #include "spec/job_file.h"
+#include "spec/one_process.h"
 #include "spec/resolve.h"
 
 namespace baton::cli {
@@ -93,7 +94,7 @@ class Verifier {
       : cluster_(cluster), job_(job), signals_([this](Request) { Interrupt(); }) {}
 
   absl::StatusOr<Comparison> Run(const std::string& reference_directory) {
-    v1::JobSpec alone = OnOneProcess(job_);
+    v1::JobSpec alone = spec::OnOneProcess(job_);
     alone.mutable_checkpoint()->set_directory(reference_directory);
     ASSIGN_OR_RETURN(const Step layout, RunStep(job_, "the layout"));
     ASSIGN_OR_RETURN(const Step reference, RunStep(alone, "one process"));

@@ -31,19 +31,6 @@ v1::JobSpec OneRawStep(v1::JobSpec job) {
   return InPlainFp32(std::move(job));
 }
 
-v1::JobSpec OnOneProcess(v1::JobSpec job) {
-  v1::Parallelism& layout = *job.mutable_parallelism();
-  layout.Clear();
-  layout.set_data(1);
-  layout.set_tensor(1);
-  layout.set_pipeline(1);
-  layout.set_expert(1);
-  layout.set_schedule(v1::SCHEDULE_1F1B);
-  layout.set_zero_stage(0);
-  job.mutable_training()->set_recompute(v1::RECOMPUTE_NONE);
-  return job;
-}
-
 bool BalancesByLayout(const v1::JobSpec& job) {
   return job.model().moe().balance_scope() == v1::BALANCE_SCOPE_GLOBAL &&
          job.parallelism().data() > 1;

@@ -18,9 +18,6 @@ v1::JobSpec InPlainFp32(v1::JobSpec job);
 // moment.
 v1::JobSpec OneRawStep(v1::JobSpec job);
 
-// The same batches on one rank, without recomputation.
-v1::JobSpec OnOneProcess(v1::JobSpec job);
-
 // Whether the balance loss differs from one process's by design: at global scope, its counts depend
 // on which microbatches the data ranks run together.
 bool BalancesByLayout(const v1::JobSpec& job);

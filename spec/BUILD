@@ -252,3 +252,14 @@ cc_test(
         "//base:damage",
     ],
 )
+
+cc_library(
+    name = "logits",
+    hdrs = ["logits.h"],
+)
+
+cc_library(
+    name = "one_process",
+    hdrs = ["one_process.h"],
+    deps = ["//proto:job"],
+)

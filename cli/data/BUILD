@@ -57,6 +57,7 @@ cc_library(
         "//preflight:job_data",
         "//spec:job_file",
         "//spec:resolve",
+        "//worker/agent:ranks",
         "@libs//:cli11",
     ],
 )

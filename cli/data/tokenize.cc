@@ -1,7 +1,5 @@
 #include "cli/data/tokenize.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <memory>
 
@@ -12,6 +10,7 @@
 #include "cli/data/work_progress.h"
 #include "cli/output.h"
 #include "data/text_encoder.h"
+#include "worker/agent/machine.h"
 
 namespace baton::cli {
 namespace {
@@ -20,11 +19,7 @@ namespace {
 constexpr int kMostDefaultWorkers = 32;
 constexpr int64_t kListedBadLines = 100;
 
-int DefaultWorkers() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return kMostDefaultWorkers;
-  return std::min(CPU_COUNT(&allowed), kMostDefaultWorkers);
-}
+int DefaultWorkers() { return std::min(agent::UsableCores(), kMostDefaultWorkers); }
 
 // Also finds an unreadable file now, rather than hours in.
 absl::StatusOr<int64_t> TotalBytes(const std::vector<std::string>& paths) {

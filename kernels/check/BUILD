@@ -1,9 +1,4 @@
-package(default_visibility = [
-    "//benchmarks:__subpackages__",
-    "//kernels:__subpackages__",
-    "//tools/gpu_check:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//tools/bazel:knows_tensors"])
 
 cc_library(
     name = "check",

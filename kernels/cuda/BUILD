@@ -1,11 +1,6 @@
 load("//tools/bazel:cuda.bzl", "CPU_BUILD_ONLY", "SANITIZED_COPTS", "cuda_library")
 
-package(default_visibility = [
-    "//benchmarks:__subpackages__",
-    "//kernels:__subpackages__",
-    "//tools/gpu_check:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//tools/bazel:knows_tensors"])
 
 cc_library(
     name = "queue",

@@ -1,10 +1,6 @@
 load("//tools/bazel:cuda.bzl", "CPU_BUILD_ONLY")
 
-package(default_visibility = [
-    "//benchmarks:__subpackages__",
-    "//kernels:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//tools/bazel:knows_tensors"])
 
 cc_library(
     name = "rule",

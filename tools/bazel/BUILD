@@ -19,15 +19,32 @@ alias(
         ":cuda": "@torch_cuda//:torch",
         "//conditions:default": "@torch_cpu//:torch",
     }),
-    # Only these packages know tensors.
-    visibility = [
-        "//benchmarks:__subpackages__",
-        "//kernels:__subpackages__",
-        "//worker/comm:__subpackages__",
-        "//worker/engine:__subpackages__",
-        "//worker/model:__subpackages__",
-        "//worker/moe:__subpackages__",
-        "//worker/nn:__subpackages__",
-        "//worker/optimizer:__subpackages__",
+    visibility = [":knows_tensors"],
+)
+
+package_group(
+    name = "knows_tensors",
+    packages = [
+        "//benchmarks/...",
+        "//kernels/...",
+        "//tools/gpu_check/...",
+        "//worker/comm/...",
+        "//worker/engine/...",
+        "//worker/fp8/...",
+        "//worker/model/...",
+        "//worker/moe/...",
+        "//worker/nn/...",
+        "//worker/optimizer/...",
+    ],
+)
+
+package_group(
+    name = "knows_grpc",
+    packages = [
+        "//benchmarks/scale/...",
+        "//cli/...",
+        "//controller/...",
+        "//proto/...",
+        "//worker/agent/...",
     ],
 )

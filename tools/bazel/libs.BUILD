@@ -20,6 +20,7 @@ cc_library(
     cc_library(
         name = name,
         linkopts = ["-l" + library for library in libraries],
+        visibility = ["@//tools/bazel:knows_grpc" if name.startswith("grpc") else "//visibility:public"],
         deps = [":search_path"] + deps,
     )
     for name, libraries, deps in [

@@ -23,5 +23,5 @@ def torch_library(name, prefix, defines = [], headers = [], includes = [], linko
             # LibTorch's OpenMP runtime. GCC's own would start a second thread pool.
             "-lomp",
         ] + linkopts,
-        visibility = ["//visibility:public"],
+        visibility = ["@//tools/bazel:__pkg__"],
     )

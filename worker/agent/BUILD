@@ -89,6 +89,7 @@ cc_library(
         "ranks.h",
         "vital_signs.h",
     ],
+    visibility = ["//cli/data:__pkg__"],
     deps = [
         ":child_process",
         ":message_limits",

@@ -1,49 +1,16 @@
 #include "worker/comm/rendezvous.h"
 
-#include <netdb.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <memory>
 #include <stdexcept>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "base/address.h"
 #include "worker/comm/error.h"
 
 namespace baton::comm {
 namespace {
-
-struct Listener {
-  int socket;
-  int port;
-};
-
-// Left to itself, TCPStore listens on every interface.
-Listener Listen(const std::string& host) {
-  const auto failure = [&](const char* reason) {
-    return std::runtime_error(absl::StrCat("cannot listen on ", host, ": ", reason));
-  };
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (const int code = getaddrinfo(host.c_str(), "0", &hints, &found); code != 0) {
-    throw failure(gai_strerror(code));
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> address(found, freeaddrinfo);
-  const int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (fd < 0 || bind(fd, address->ai_addr, address->ai_addrlen) != 0 ||
-      listen(fd, SOMAXCONN) != 0 || getsockname(fd, address->ai_addr, &address->ai_addrlen) != 0) {
-    throw failure(std::strerror(errno));
-  }
-  char port[NI_MAXSERV];
-  getnameinfo(address->ai_addr, address->ai_addrlen, nullptr, 0, port, sizeof port, NI_NUMERICSERV);
-  return {fd, std::stoi(port)};
-}
 
 c10::intrusive_ptr<c10d::Store> OpenStore(const std::string& host, int port,
                                           std::optional<int> listener) {
@@ -67,8 +34,10 @@ Rendezvous::Rendezvous(const c10::intrusive_ptr<c10d::Store>& store, const std::
       ranks_(ranks) {}
 
 Rendezvous Rendezvous::Host(const std::string& host, const std::string& run, int ranks) {
-  const Listener listener = Listen(host);
-  return {OpenStore(host, listener.port, listener.socket), run, listener.port, 0, ranks};
+  // Left to itself, TCPStore listens on every interface.
+  const absl::StatusOr<Listener> listener = Listen(host);
+  if (!listener.ok()) throw std::runtime_error(std::string(listener.status().message()));
+  return {OpenStore(host, listener->port, listener->socket), run, listener->port, 0, ranks};
 }
 
 Rendezvous Rendezvous::Join(const std::string& host, int port, const std::string& run, int rank,

@@ -8,6 +8,7 @@
 
 #include "base/status_macros.h"
 #include "checkpoint/box.h"
+#include "spec/one_process.h"
 #include "spec/parameters.h"
 #include "worker/model/device_batch.h"
 #include "worker/model/transformer.h"
@@ -23,15 +24,8 @@ using nn::Tensors;
 constexpr int64_t kLongestRead = int64_t{1} << 24;
 
 v1::JobSpec ForOneProcess(v1::JobSpec job) {
-  v1::Parallelism& layout = *job.mutable_parallelism();
-  layout.Clear();
-  layout.set_data(1);
-  layout.set_tensor(1);
-  layout.set_pipeline(1);
-  layout.set_expert(1);
-  job.mutable_training()->set_recompute(v1::RECOMPUTE_NONE);
   job.mutable_model()->clear_mtp();
-  return job;
+  return spec::OnOneProcess(std::move(job));
 }
 
 absl::Status Read(const checkpoint::WeightSource& source, const nn::Parameter& parameter) {

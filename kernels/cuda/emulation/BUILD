@@ -1,7 +1,4 @@
-package(default_visibility = [
-    "//kernels:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//tools/bazel:knows_tensors"])
 
 cc_library(
     name = "emulation",
