@@ -1,6 +1,8 @@
 // Times Baton's grouped fp32 products and LibTorch's, in turn, on the shapes of throughput.py.
 //
 //   ./dev bazel run //benchmarks:products
+//
+// With --largest it prints only the FLOP/s of the best of Baton's large products.
 
 #include <ATen/ops/full.h>
 #include <ATen/ops/mm.h>
@@ -10,6 +12,7 @@
 #include <chrono>
 #include <cstdio>
 #include <functional>
+#include <string_view>
 
 #include "kernels/cpu/cpu_kernels.h"
 #include "worker/engine/host_memory.h"
@@ -66,12 +69,34 @@ void Measure(const kernels::Kernels& kernels, const Shape& shape) {
           [&] { kernels.ReduceGroups(flat_y, flat_x, rows, gradient, Write::kOverwrite); });
 }
 
+double BestRate(const kernels::Kernels& kernels) {
+  double best = 0;
+  for (const int64_t size : {768, 1536, 3072}) {
+    const Tensor a = at::randn({size, size});
+    const Tensor b = at::randn({size, size});
+    const Tensor out = a.clone();
+    for (int64_t run = 0; run < 3 * 3072 / size; ++run) {
+      const double seconds = Seconds([&] { kernels.Multiply(a, b, out, Write::kOverwrite); });
+      best = std::max(best, 2.0 * size * size * size / seconds);
+    }
+  }
+  return best;
+}
+
 }  // namespace
 }  // namespace baton
 
-int main() {
+int main(int argc, char** argv) {
   baton::engine::KeepFreedMemory();
   const baton::kernels::cpu::CpuKernels kernels;
+  if (argc == 2 && std::string_view(argv[1]) == "--largest") {
+    std::printf("%.0f\n", baton::BestRate(kernels));
+    return 0;
+  }
+  if (argc > 1) {
+    std::fputs("Usage: products [--largest]\n", stderr);
+    return 2;
+  }
   std::printf("%s\n\n| Product | Pass | Baton, GFLOP/s | LibTorch, GFLOP/s | Ratio |\n",
               kernels.Name().c_str());
   std::printf("|---|---|---|---|---|\n");

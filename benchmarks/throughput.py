@@ -17,7 +17,7 @@ from speed.report import Report
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=cases.ALL, default=list(cases.ALL))
-    parser.add_argument("--rounds", type=int, default=3, help="turns of each trainer")
+    parser.add_argument("--rounds", type=int, default=5, help="turns of each trainer")
     parser.add_argument("--avx2", action="store_true", help="hold every trainer to AVX2")
     arguments = parser.parse_args()
     # So that the trainers are killed too.

@@ -1,8 +1,4 @@
-package(default_visibility = [
-    "//benchmarks:__subpackages__",
-    "//kernels:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//tools/bazel:knows_tensors"])
 
 # Loops vectorise only if they need not set errno or keep floating-point exceptions.
 VECTORISE = [
@@ -14,6 +10,7 @@ VECTORISE = [
 
 cc_library(
     name = "kernels",
+    srcs = ["kernels.cc"],
     hdrs = [
         "kernels.h",
         "row_groups.h",
@@ -43,8 +40,14 @@ cc_library(
 
 cc_library(
     name = "reference",
-    srcs = ["reference.cc"],
-    hdrs = ["reference.h"],
+    srcs = [
+        "reference.cc",
+        "reference_attention.cc",
+    ],
+    hdrs = [
+        "reference.h",
+        "reference_attention.h",
+    ],
     deps = [":kernels"],
 )
 
@@ -52,6 +55,7 @@ cc_library(
     name = "cpu",
     srcs = glob(["cpu/*"]),
     hdrs = [
+        "cpu/attention.h",
         "cpu/cpu_kernels.h",
         "cpu/isa.h",
     ],

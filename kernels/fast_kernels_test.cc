@@ -19,6 +19,7 @@
 #include "kernels/cuda/emulation/grid.h"
 #include "kernels/cuda/queue.h"
 #include "kernels/reference.h"
+#include "kernels/reference_attention.h"
 #include "kernels/testing.h"
 
 namespace baton::kernels {
@@ -180,6 +181,55 @@ TEST_P(FastKernelsTest, GroupedProducts) {
   }
 }
 
+TEST_P(FastKernelsTest, GatheringProducts) {
+  const Tensor counts = at::tensor(std::vector<int64_t>{0, 1, 17, 0, 44, 600});
+  for (const auto& [inputs, outputs] : {std::pair{40, 72}, {530, 9}}) {
+    Compare({Activation({50, inputs}), Activation({6, outputs, inputs}), Activation({662, outputs}),
+             counts, at::randint(50, {662}, at::kLong), at::randn({2, 6, outputs, inputs})},
+            [](const Kernels& kernels, const Tensors& in) {
+              const RowGroups by_expert(in[3]);
+              kernels.ReduceGathered({in[2]}, {in[0], in[4]}, by_expert, in[5][0],
+                                     Write::kAccumulate);
+              kernels.ReduceGathered({in[2], in[4]}, {in[0], in[4]}, by_expert, in[5][1],
+                                     Write::kOverwrite);
+              return Tensors{kernels.MultiplyGathered({in[0], in[4]}, in[1].mT(), by_expert),
+                             kernels.MultiplyGathered({in[2], in[4]}, in[1], by_expert), in[5]};
+            });
+  }
+}
+
+TEST_P(FastKernelsTest, CausalAttention) {
+  if (GetParam().is_cuda) {
+    EXPECT_EQ(GetParam().kernels->attention(), nullptr);
+    return;
+  }
+  // Many keys take whole groups of heads at a time, and 300 tokens two stretches of keys.
+  for (const auto& [length, keys, group, key_size, value_size] :
+       {std::array<int64_t, 5>{2, 1, 1, 2, 2},
+        {7, 8, 3, 10, 6},
+        {49, 2, 2, 24, 80},
+        {300, 1, 2, 64, 64}}) {
+    const Tensor documents = at::tensor(std::vector<int64_t>{0, 1, length / 2 + 1, length,
+                                                             length + length / 9, 2 * length})
+                                 .to(at::kInt);
+    for (const Tensor& starts : {Tensor(), documents}) {
+      Compare({Activation({2, length, keys * group, key_size}),
+               Activation({2, length, keys, key_size}), Activation({2, length, keys, value_size}),
+               Activation({2, length, keys * group, value_size})},
+              [&](const Kernels& kernels, const Tensors& in) {
+                const ReferenceAttention reference;
+                const CausalAttention& attention =
+                    kernels.attention() == nullptr ? reference : *kernels.attention();
+                const Heads heads{in[0], in[1], in[2]};
+                const auto [output, log_sum_exp] = attention.Attend(heads, {0.3, starts});
+                const auto [query, key, value] =
+                    attention.AttendBackward(in[3], heads, log_sum_exp, {0.3, starts});
+                return Tensors{output, log_sum_exp, query, key, value};
+              });
+    }
+  }
+}
+
 TEST_P(FastKernelsTest, RmsNorm) {
   for (const auto& [rows, width] : kShapes) {
     for (const Tensor& residual : {Tensor(), Activation({rows, width})}) {
@@ -261,14 +311,14 @@ TEST_P(Fp32KernelsTest, RouteStaysInBoundsOnNan) {
 
 TEST_P(FastKernelsTest, PermuteAndCombine) {
   for (const auto& [rows, width] : kShapes) {
-    Compare(
-        {Activation({rows, width}), Activation({11, width}), at::randint(11, {rows, 3}, at::kLong),
-         at::randint(11, {rows}, at::kLong), at::randn({11, width})},
-        [](const Kernels& kernels, const Tensors& in) {
-          kernels.ScatterAddRows(in[0], in[3], in[4]);
-          return Tensors{kernels.GatherRows(in[1], in[3]), kernels.SumRows(in[1], in[2], {}),
-                         kernels.SumRows(in[1], in[2], in[0]), in[4]};
-        });
+    Compare({Activation({rows, width}), Activation({11, width}),
+             at::randint(kNoRow, 11, {rows, 3}, at::kLong), at::randint(11, {rows}, at::kLong),
+             at::randn({11, width})},
+            [](const Kernels& kernels, const Tensors& in) {
+              kernels.ScatterAddRows(in[0], in[3], in[4]);
+              return Tensors{kernels.GatherRows(in[1], in[3]), kernels.SumRows(in[1], in[2], {}),
+                             kernels.SumRows(in[1], in[2], in[0]), in[4]};
+            });
   }
 }
 

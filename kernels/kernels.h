@@ -15,6 +15,8 @@ using at::Tensor;
 // Whether a result replaces what its destination holds or is added to it.
 enum class Write { kOverwrite, kAccumulate };
 
+inline constexpr int64_t kNoRow = -1;
+
 struct Normalized {
   Tensor output;
   Tensor inverse_rms;  // [rows] fp32
@@ -30,6 +32,12 @@ struct Rotary {
 // Each is [batch, sequence, heads or kv_heads, head_dim].
 struct Heads {
   Tensor query, key, value;
+};
+
+// Row i is matrix[index[i]]. Without an index, the rows are the matrix's own.
+struct GatheredRows {
+  Tensor matrix;
+  Tensor index = {};
 };
 
 struct RouterOptions {
@@ -82,6 +90,28 @@ struct AdamWState {
   Tensor master, exp_avg, exp_avg_sq;
 };
 
+// Attention in which a token sees itself and those before it. Several query heads may share a key.
+class CausalAttention {
+ public:
+  struct Options {
+    // Of the products of queries and keys.
+    double scale = 1;
+    // If defined, a token sees only its own document. It is int32 [documents + 1]: each one's first
+    // token among all samples', then their end.
+    Tensor starts = {};
+  };
+  struct Result {
+    Tensor output;       // [batch, sequence, heads, the size of a value]
+    Tensor log_sum_exp;  // [batch, heads, sequence] fp32
+  };
+
+  virtual ~CausalAttention() = default;
+
+  virtual Result Attend(const Heads& heads, const Options& options) const = 0;
+  virtual Heads AttendBackward(const Tensor& gradient, const Heads& heads,
+                               const Tensor& log_sum_exp, const Options& options) const = 0;
+};
+
 // The fused operations of a training step, without autograd. Activations are fp32, bf16 or fp16,
 // and arithmetic is in fp32. Tensors are contiguous unless a method says otherwise. A parameter's
 // gradient is an fp32 tensor that the method adds to. Implementations hold no state that changes.
@@ -94,10 +124,22 @@ class Kernels {
   // out[m, n] = a[m, k] x b[k, n]. `a` and `b` may be transposed; `out` has their dtype or fp32.
   virtual void Multiply(const Tensor& a, const Tensor& b, const Tensor& out, Write write) const = 0;
   // result[rows of g] = a[rows of g] x b[g], where b is [groups, k, n] and may be transposed.
-  virtual Tensor MultiplyGroups(const Tensor& a, const Tensor& b, const RowGroups& rows) const = 0;
+  // This and the next call Multiply for each group, unless they are overridden.
+  virtual Tensor MultiplyGroups(const Tensor& a, const Tensor& b, const RowGroups& rows) const;
   // out[g] = transposed a[rows of g] x b[rows of g], in fp32.
   virtual void ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups& rows,
-                            const Tensor& out, Write write) const = 0;
+                            const Tensor& out, Write write) const;
+
+  // Those two again, for use only where GathersInProducts: they then read the rows in place. The
+  // first's result is fp32, so that a sum of its rows can be rounded once.
+  virtual bool GathersInProducts() const { return false; }
+  virtual Tensor MultiplyGathered(const GatheredRows& a, const Tensor& b,
+                                  const RowGroups& rows) const;
+  virtual void ReduceGathered(const GatheredRows& a, const GatheredRows& b, const RowGroups& rows,
+                              const Tensor& out, Write write) const;
+
+  // Null where LibTorch's is used.
+  virtual const CausalAttention* attention() const { return nullptr; }
 
   virtual Normalized RmsNorm(const Tensor& x, const Tensor& gain, double epsilon) const = 0;
   // Adds `residual_gradient`, if defined, to the result.
@@ -122,8 +164,9 @@ class Kernels {
 
   // result[i] = x[index[i]]. It permutes tokens, and is the gradient of SumRows.
   virtual Tensor GatherRows(const Tensor& x, const Tensor& index) const = 0;
-  // result[i] = base[i] + the sum over j of x[index[i, j]]; `base` may be undefined. It combines
-  // the experts' outputs, and is the gradient of the permutation.
+  // result[i] = base[i] + the sum over j of x[index[i, j]]; `base` may be undefined, and
+  // an index of kNoRow adds nothing. It combines the experts' outputs, and is the gradient of the
+  // permutation.
   virtual Tensor SumRows(const Tensor& x, const Tensor& index, const Tensor& base) const = 0;
   // out[index[i]] += x[i], in a fixed order. `out` is fp32.
   virtual void ScatterAddRows(const Tensor& x, const Tensor& index, const Tensor& out) const = 0;

@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/embedding_dense_backward.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/ones_like.h>
@@ -60,22 +61,6 @@ void ReferenceKernels::Multiply(const Tensor& a, const Tensor& b, const Tensor& 
                                 Write write) const {
   const Tensor product = Wide(a).mm(Wide(b));
   out.copy_(write == Write::kAccumulate ? out + product : product);
-}
-
-Tensor ReferenceKernels::MultiplyGroups(const Tensor& a, const Tensor& b,
-                                        const RowGroups& rows) const {
-  Tensor out = a.new_empty({a.size(0), b.size(2)});
-  const std::vector<Tensor> inputs = a.split_with_sizes(rows.HostSizes());
-  const std::vector<Tensor> outputs = out.split_with_sizes(rows.HostSizes());
-  for (int64_t g = 0; g < b.size(0); ++g) Multiply(inputs[g], b[g], outputs[g], Write::kOverwrite);
-  return out;
-}
-
-void ReferenceKernels::ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups& rows,
-                                    const Tensor& out, Write write) const {
-  const std::vector<Tensor> left = a.split_with_sizes(rows.HostSizes());
-  const std::vector<Tensor> right = b.split_with_sizes(rows.HostSizes());
-  for (int64_t g = 0; g < out.size(0); ++g) Multiply(left[g].t(), right[g], out[g], write);
 }
 
 Normalized ReferenceKernels::RmsNorm(const Tensor& x, const Tensor& gain, double epsilon) const {
@@ -173,7 +158,9 @@ Tensor ReferenceKernels::GatherRows(const Tensor& x, const Tensor& index) const 
 }
 
 Tensor ReferenceKernels::SumRows(const Tensor& x, const Tensor& index, const Tensor& base) const {
-  const Tensor sum = x.index_select(0, index.flatten())
+  // A first row of zeros stands for kNoRow.
+  const Tensor sum = at::constant_pad_nd(x, {0, 0, 1, 0})
+                         .index_select(0, index.flatten().sub(kNoRow))
                          .view({index.size(0), index.size(1), x.size(1)})
                          .sum(1, /*keepdim=*/false, at::kFloat);
   return (base.defined() ? sum + base : sum).type_as(x);

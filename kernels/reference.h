@@ -12,9 +12,6 @@ class ReferenceKernels : public Kernels {
  public:
   std::string Name() const override;
   void Multiply(const Tensor& a, const Tensor& b, const Tensor& out, Write write) const override;
-  Tensor MultiplyGroups(const Tensor& a, const Tensor& b, const RowGroups& rows) const override;
-  void ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups& rows, const Tensor& out,
-                    Write write) const override;
   Normalized RmsNorm(const Tensor& x, const Tensor& gain, double epsilon) const override;
   Tensor RmsNormBackward(const Tensor& gradient, const Tensor& residual_gradient, const Tensor& x,
                          const Tensor& inverse_rms, const Tensor& gain,

@@ -6,6 +6,7 @@
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/rms_norm.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
 
@@ -13,6 +14,7 @@
 #include <limits>
 
 #include "kernels/arithmetic.h"
+#include "kernels/reference_attention.h"
 #include "kernels/testing.h"
 
 namespace baton::kernels {
@@ -68,6 +70,33 @@ TEST(ReferenceTest, RmsNormEqualsLibTorchs) {
                                                  gain.detach(), gain_gradient),
                       x.grad() + upstream));
   EXPECT_TRUE(Matches(gain_gradient, gain.grad()));
+}
+
+TEST(ReferenceTest, AttentionEqualsLibTorchsOnEachDocument) {
+  const Heads leaves{Leaf({1, 9, 4, 6}), Leaf({1, 9, 2, 6}), Leaf({1, 9, 2, 3})};
+  const Tensor upstream = at::randn({1, 9, 4, 3});
+  const Heads heads{leaves.query.detach(), leaves.key.detach(), leaves.value.detach()};
+  const CausalAttention::Options options{0.7, at::tensor({0, 4, 9})};
+  const auto [output, log_sum_exp] = ReferenceAttention().Attend(heads, options);
+  for (const auto& [begin, end] : {std::pair{0, 4}, {4, 9}}) {
+    const auto part = [&](const Tensor& x) { return x.slice(1, begin, end).transpose(1, 2); };
+    const Tensor expected = at::scaled_dot_product_attention(
+        part(leaves.query), part(leaves.key), part(leaves.value), {}, /*dropout_p=*/0,
+        /*is_causal=*/true, options.scale, /*enable_gqa=*/true);
+    expected.backward(part(upstream));
+    EXPECT_TRUE(Matches(part(output), expected));
+  }
+  const Heads gradients =
+      ReferenceAttention().AttendBackward(upstream, heads, log_sum_exp, options);
+  EXPECT_TRUE(Matches(gradients.query, leaves.query.grad()));
+  EXPECT_TRUE(Matches(gradients.key, leaves.key.grad()));
+  EXPECT_TRUE(Matches(gradients.value, leaves.value.grad()));
+}
+
+TEST(ReferenceTest, SumRowsSkipsMissingRows) {
+  const Tensor sums = kReference.SumRows(at::tensor({1.F, 10.F}).view({2, 1}),
+                                         Longs({1, 0, 1, kNoRow, kNoRow, kNoRow}).view({3, 2}), {});
+  EXPECT_TRUE(Matches(sums.flatten(), at::tensor({11.F, 10.F, 0.F})));
 }
 
 TEST(ReferenceTest, RopeGradientEqualsAutograds) {

@@ -40,6 +40,7 @@ cc_library(
         "//schedules:simulator",
         "//spec:flops",
         "//spec:fp8",
+        "//spec:logits",
         "//spec:parameters",
     ],
 )

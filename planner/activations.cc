@@ -5,6 +5,7 @@
 #include "planner/footprints.h"
 #include "planner/moe_pass.h"
 #include "planner/pass.h"
+#include "spec/logits.h"
 
 namespace baton::planner {
 namespace {
@@ -72,15 +73,18 @@ class BlockPass : public Pass {
     Norm();
     if (spec::IsT5(model)) Forward(dropout_);
     Gather();
-    Product(logits_);
     if (sharded_) Drop(own);
     if (feeds) Take(own);
   }
 
   void HeadBackward(bool feeds) {
-    // The logits become their own gradient.
+    // The logits are made in parts, and become their own gradient.
+    Product(logits_at_once_);
     Product(whole);
-    DropOperands(logits_ + whole);
+    if (defer) Take(logits_ - logits_at_once_);
+    DropOperands(logits_at_once_);
+    if (logits_at_once_ < logits_) Borrow(whole);  // The parts' gradients are joined.
+    DropOperands(whole);
     if (sharded_) Replace(whole, own);
     if (feeds) Drop(own);
     if (spec::IsT5(model)) Backward(dropout_);
@@ -191,6 +195,9 @@ class BlockPass : public Pass {
   const double heads_ = !on_cpu && s.element == kFloat ? 3 * queries_ : qkv_;
   const double log_sums_ = s.tokens * s.heads * kFloat;
   const double logits_ = s.tokens * s.vocabulary * s.element;
+  const double logits_at_once_ =
+      spec::LogitRowsAtOnce(static_cast<int64_t>(s.tokens), model.hidden_size()) * s.vocabulary *
+      s.element;
 };
 
 void WriteForward(BlockKind::Type type, bool has_modules, BlockPass& pass) {

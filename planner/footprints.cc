@@ -38,17 +38,17 @@ Footprint Attend(const v1::JobSpec& job, const Shapes& s, bool across) {
 
   const bool learns_bias = spec::IsT5(model) && !across;
   const bool drops = model.attention_dropout() > 0;
-  if (drops || (cpu && (learns_bias || values > s.queries))) {
+  if (drops || (cpu && learns_bias)) {
     // No fused kernel applies, so every score is there at once.
     const double element = cpu ? kFloat : s.element;
     const double weights = scores * (kFloat + (drops ? 1 + element : 0));
     return output + Footprint{heads(values) * element + weights, 0, 2 * scores * kFloat,
                               (drops ? 1 : 2) * scores * kFloat};
   }
-  // Smaller values are padded, and the padded result is kept too.
-  const double padded = std::max(values, s.queries);
+  // A GPU pads smaller values, and keeps the padded result too.
+  const double padded = cpu ? values : std::max(values, s.queries);
   const double inputs = heads(padded) * s.element;
-  const double result = values < s.queries ? s.tokens * padded * s.element : 0;
+  const double result = values < padded ? s.tokens * padded * s.element : 0;
   const double bias = learns_bias ? scores * s.element : 0;
   return output +
          Footprint{inputs + result + bias + s.tokens * s.heads * kFloat, 0, 0, 2 * inputs + bias};
@@ -113,8 +113,14 @@ Footprint CrossAttention(const v1::JobSpec& job, const Shapes& s) {
 Footprint DenseMlp(const v1::Model& model, const Shapes& s, double width) {
   const double hidden = s.tokens * width * s.element;
   const double matrices = spec::IsGated(model.activation()) ? 2 : 1;
-  return Product(Whole(s), matrices * hidden) + Product(hidden, Whole(s)) +
-         Footprint{(HiddenCopies(model, s, /*expert=*/false) - 1) * hidden};
+  Footprint total = Product(Whole(s), matrices * hidden) + Product(hidden, Whole(s)) +
+                    Footprint{(HiddenCopies(model, s, /*expert=*/false) - 1) * hidden};
+  if (RemakesActivation(model)) {
+    total.kept -= hidden;
+    total.forward_extra += hidden;
+    total.backward_extra += hidden;
+  }
+  return total;
 }
 
 Footprint BesideExperts(const v1::Model& model, const Shapes& s) {
@@ -143,6 +149,10 @@ Footprint Dropout(const v1::Model& model, const Shapes& s) {
   if (model.dropout() == 0) return {};
   const double elements = s.own_tokens * s.hidden;
   return {elements, 0, elements * kFloat, s.state_bytes()};
+}
+
+bool RemakesActivation(const v1::Model& model) {
+  return model.activation() == v1::ACTIVATION_SWIGLU && model.activation_dropout() == 0;
 }
 
 double HiddenCopies(const v1::Model& model, const Shapes& s, bool expert) {

@@ -35,6 +35,9 @@ Footprint Dropout(const v1::Model& model, const Shapes& s);
 
 // How many tensors of its hidden width an MLP keeps. An expert also weighs its rows.
 double HiddenCopies(const v1::Model& model, const Shapes& s, bool expert);
+// Whether the last of those, the input of the second product, is instead made again in the
+// backward.
+bool RemakesActivation(const v1::Model& model);
 
 }  // namespace baton::planner
 

@@ -83,9 +83,9 @@ class Playback {
     if (KindOf(job_.model(), last).type == BlockKind::Type::kLayer) {
       output -= EncoderBytesAfter(job_, last);
     }
-    // On a CPU, the layers of a stage share one mask between documents. A GPU needs none.
+    // With attention dropout, the layers of a stage share one mask between documents.
     const Shapes s(job_, KindOf(job_.model(), last));
-    const bool masks = job_.data().mask_documents() && job_.device() == v1::DEVICE_CPU;
+    const bool masks = job_.data().mask_documents() && job_.model().attention_dropout() > 0;
     const double mask = masks ? s.tokens * s.sequence * s.element : 0;
     Ledger ledger;
     ledger.Take(forward ? input + mask : output);

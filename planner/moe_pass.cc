@@ -20,44 +20,47 @@ double MoePass::Arrivals() const {
 
 void MoePass::Forward() {
   Route();
-  Exchange(sent_, received_);
+  ToExperts();
   Experts();
-  if (pass_.recompute == v1::RECOMPUTE_EXPERTS) pass_.Drop(hidden_copies_ * expert_hidden_);
-  Exchange(received_, sent_);
-  SumRows(sent_, pass_.own);
+  if (pass_.recompute == v1::RECOMPUTE_EXPERTS)
+    pass_.Drop(hidden_copies_ * expert_hidden_ - remade_);
+  FromExperts();
 }
 
 void MoePass::Backward() {
-  pass_.Take(sent_);
-  Exchange(sent_, received_);
+  ToExperts();
   if (pass_.recompute == v1::RECOMPUTE_EXPERTS) {
     Experts();
     pass_.Drop(received_);
   }
   ExpertsBackward();
-  Exchange(received_, sent_);
+  FromExperts();
   RouteBackward();
 }
 
-void MoePass::Exchange(double leaving, double arriving) {
+void MoePass::ToExperts() {
   if (!exchanges_) return;
-  pass_.Take(arriving);
+  pass_.Take(sent_ + received_);
   pass_.EndTurn();
-  pass_.Drop(leaving);
+  pass_.Drop(sent_);
 }
 
-void MoePass::SumRows(double rows, double sums) { pass_.Replace(rows, sums); }
+void MoePass::FromExperts() {
+  if (!exchanges_) return;
+  pass_.Take(sent_);
+  pass_.EndTurn();
+  pass_.Drop(received_);
+  pass_.Replace(sent_, pass_.own);
+}
 
 void MoePass::Route() {
   pass_.Norm();
   pass_.Borrow(router_input_);
   pass_.Replace(scores_, 2 * scores_);  // The probabilities stay, and the logits go.
   pass_.Forward(BesideExperts(pass_.model, s_));
-  pass_.Take(sent_);
 }
 
 void MoePass::RouteBackward() {
-  SumRows(sent_, pass_.own);
   pass_.Backward(BesideExperts(pass_.model, s_));
   pass_.Replace(scores_, scores_);
   pass_.Take(pass_.own);
@@ -65,18 +68,24 @@ void MoePass::RouteBackward() {
   pass_.DropOperands(scores_ + pass_.own);
   pass_.Drop(pass_.own);  // The router's and the experts' gradients are added.
   pass_.NormBackward();
-  pass_.Drop(pass_.own);  // The residual's gradient.
+  // The residual's gradient, which without an exchange is also an operand of the experts.
+  if (exchanges_ || !pass_.defer) pass_.Drop(pass_.own);
 }
 
-// Keeps the rows and what the activation needs, and leaves the output.
+// Keeps what the activation needs, and leaves the output.
 void MoePass::Experts() {
-  if (reorders_) pass_.Take(received_);
+  pass_.Take(gathered_);
   pass_.Product(gate_up_);
+  pass_.Drop(gathered_);
   pass_.Take(hidden_copies_ * expert_hidden_ - gate_up_);
-  pass_.Product(received_);
-  if (!reorders_) return;
-  SumRows(received_, received_);
-  pass_.Drop(received_);  // The rows in the order of their arrival.
+  pass_.Product(by_slot_);
+  Sum();
+  pass_.Drop(remade_);
+}
+
+void MoePass::Sum() {
+  if (permutes_) pass_.Take(received_);
+  pass_.Drop(permutes_ ? by_slot_ : by_slot_ - received_);
 }
 
 void MoePass::ExpertsBackward() {
@@ -84,16 +93,19 @@ void MoePass::ExpertsBackward() {
   const double matrices = pass_.allowances.kernel_temporaries
                               ? own_experts_ * s_.expert_hidden * s_.hidden * s_.element
                               : 0;
-  if (reorders_) pass_.Replace(received_, received_);
+  // Without an exchange, the experts' input and their output's gradient are others' too.
+  const double arrived = exchanges_ ? received_ : 0;
+  pass_.Take(remade_ + gathered_);
   pass_.Product(expert_hidden_);
   pass_.Borrow(matrices);
-  pass_.DropOperands(received_ + expert_hidden_);
+  pass_.Drop(gathered_);
+  pass_.DropOperands(arrived + expert_hidden_);
   pass_.Take(gate_up_);
   pass_.Drop(hidden_copies_ * expert_hidden_);
-  pass_.Product(received_);
-  pass_.Borrow(2 * matrices);
-  pass_.DropOperands(gate_up_ + received_);
-  if (reorders_) SumRows(received_, received_);
+  pass_.Product(by_slot_);
+  Sum();
+  pass_.Borrow(pass_.defer ? 0 : gathered_ + 2 * matrices);
+  pass_.DropOperands(gate_up_ + arrived);
 }
 
 }  // namespace baton::planner

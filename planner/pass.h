@@ -41,11 +41,7 @@ class Pass {
     if (on_cpu && s.element < kFloat) Borrow(AsFloats(bytes));
   }
 
-  void Gather() {
-    Take(gathered);
-    // Gloo gathers into a tensor of its own.
-    if (on_cpu) Borrow(gathered);
-  }
+  void Gather() { Take(gathered); }
 
   void Norm() { Take(own); }
 

@@ -145,8 +145,8 @@ TEST(Step, BytesEqualAHandCount) {
   constexpr double kShare = 32 * 64 * 4;
   EXPECT_EQ(sent.pipeline, 16 * kShare);
   EXPECT_EQ(sent.tensor, 16 * (2 * 4 + 2) * kShare);
-  // Two copies of each token, of which half leave, four times a layer.
-  EXPECT_EQ(sent.expert, 16 * 2 * 4 * kShare);
+  // A token leaves, four times a layer, unless both its experts are among the rank's 4 of 8.
+  EXPECT_DOUBLE_EQ(sent.expert, 16 * 2 * 4 * kShare * (1 - 4.0 / 8 * 3 / 7));
 }
 
 TEST(Step, PairsHideAllToAlls) {
@@ -218,14 +218,14 @@ TEST(Memory, OnlyAGpuBorrowsAWholeWeightGradient) {
   EXPECT_EQ(borrowed_on(v1::DEVICE_CPU), 0);
 }
 
-TEST(Memory, OnlyACpuHoldsAMaskBetweenDocuments) {
-  const auto mask_on = [](v1::Device device) {
-    const Machine machine = DefaultMachine(device, 1, 1 << 30);
-    return EstimateJob(Job("data { mask_documents: true }"), machine)->memory.activations -
-           EstimateJob(Job(""), machine)->memory.activations;
+TEST(Memory, OnlyAttentionDropoutHoldsAMaskBetweenDocuments) {
+  const auto mask_with = [](std::string_view model) {
+    return EstimateOf(absl::Substitute("$0 data { mask_documents: true }", model))
+               .memory.activations -
+           EstimateOf(model).memory.activations;
   };
-  EXPECT_EQ(mask_on(v1::DEVICE_CPU), 2 * 32 * 32 * 4);
-  EXPECT_EQ(mask_on(v1::DEVICE_CUDA), 0);
+  EXPECT_EQ(mask_with("model { attention_dropout: 0.1 }"), 2 * 32 * 32 * 4);
+  EXPECT_EQ(mask_with(""), 0);
 }
 
 TEST(Search, LeavesOutZeroStage3ForReusedWeights) {

@@ -1,6 +1,8 @@
 #ifndef BATON_PLANNER_SHAPES_H_
 #define BATON_PLANNER_SHAPES_H_
 
+#include <algorithm>
+
 #include "baton/v1/job.pb.h"
 #include "planner/by_block.h"
 
@@ -9,6 +11,14 @@ namespace baton::planner {
 // The bytes of an activation.
 inline double ElementBytes(const v1::JobSpec& job) {
   return job.precision().dtype() == v1::DTYPE_FP32 ? 4 : 2;
+}
+
+// How many ranks hold the experts that a token chooses, on average, if all choices are as likely.
+inline double RanksOfAToken(int experts, int top_k, int ranks) {
+  const int elsewhere = experts - experts / ranks;
+  double missed = 1;
+  for (int i = 0; i < top_k; ++i) missed *= std::max(0.0, (elsewhere - i) / (experts - i + 0.0));
+  return ranks * (1 - missed);
 }
 
 // The dimensions of one microbatch in one block on one rank, for a resolved job whose dtype is
@@ -21,6 +31,10 @@ struct Shapes {
         tokens(sequence * job.training().micro_batch_size()),
         own_tokens(tokens / tensor),
         rows(kind.experts > 0 ? own_tokens * job.model().moe().top_k() : 0),
+        copies(kind.experts > 0
+                   ? own_tokens * RanksOfAToken(kind.experts, job.model().moe().top_k(),
+                                                job.parallelism().expert())
+                   : 0),
         encoder_sequence(kind.decoder ? job.data().sequence_length() : 0),
         encoder_tokens(encoder_sequence * job.training().micro_batch_size()),
         hidden(job.model().hidden_size()),
@@ -49,6 +63,8 @@ struct Shapes {
   double own_tokens;
   // One for each choice of an expert.
   double rows;
+  // One for each token and each rank that has any of its experts.
+  double copies;
   // What a block of T5's decoder attends across to. Elsewhere 0.
   double encoder_sequence;
   double encoder_tokens;

@@ -38,19 +38,20 @@ StageWork BlockWork(const v1::JobSpec& job, const Machine& machine, const BlockK
   }
   if (kind.experts > 0) {
     forward.expert =
-        AllToAll(machine, s.rows * s.hidden * s.element, job.parallelism().expert()) * 2;
+        AllToAll(machine, s.copies * s.hidden * s.element, job.parallelism().expert()) * 2;
   }
   // For the embedding or the output layer.
   if (kind.type != kLayer && kind.type != kEncoderEnd) forward.tensor += one_gather;
 
+  const double logits =
+      kind.type == kHead || kind.type == kModule ? 2 * s.tokens * s.hidden * s.vocabulary : 0;
   PassWork repeated;
   if (job.training().recompute() == v1::RECOMPUTE_EXPERTS) {
     repeated.flops = samples * flops.routed_experts;
   } else if (job.training().recompute() == v1::RECOMPUTE_LAYERS &&
              (kind.type == kLayer || kind.type == kModule)) {
     repeated = forward;
-    // A module's logits are kept.
-    if (kind.type == kModule) repeated.flops -= 2 * s.tokens * s.hidden * s.vocabulary;
+    repeated.flops -= logits;
   }
   if (kind.type == kModule) forward.tensor += one_gather;
 
@@ -58,6 +59,9 @@ StageWork BlockWork(const v1::JobSpec& job, const Machine& machine, const BlockK
   StageWork work = {
       forward, {2 * forward.flops, forward.tensor, forward.expert}, samples * flops.weights};
   work.backward += repeated;
+  // Only the backward makes the logits.
+  work.forward.flops -= logits;
+  work.backward.flops += logits;
   return work;
 }
 

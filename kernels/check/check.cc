@@ -9,6 +9,7 @@
 
 #include "kernels/check/trial.h"
 #include "kernels/reference.h"
+#include "kernels/reference_attention.h"
 
 // A backward kernel gets its inputs from the reference, so that a fault is laid at the right door.
 
@@ -33,6 +34,8 @@ constexpr std::array<Size, 3> kProducts = {{{0, 8, 8}, {13, 17, 19}, {48, 64, 72
 constexpr std::array<Size, 2> kGroupedProducts = {{{0, 8, 8}, {1, 40, 72}}};
 // Sequence, queries for each key, and head size.
 constexpr std::array<Size, 3> kHeads = {{{1, 1, 2}, {5, 3, 10}, {9, 2, 128}}};
+// Sequence, queries for each key, and head size.
+constexpr std::array<Size, 3> kAttentions = {{{1, 1, 2}, {7, 3, 10}, {70, 2, 32}}};
 // Tokens, experts and top-k.
 constexpr std::array<Size, 4> kRouters = {{{0, 4, 2}, {9, 3, 3}, {530, 11, 2}, {37, 128, 8}}};
 // Elements, and how far into a buffer they start: an optimizer's slices may start anywhere.
@@ -69,6 +72,8 @@ Results Multiply(const Kernels& kernels, Inputs& in, const Size& size) {
 struct Grouped {
   RowGroups rows;
   Tensor x, weights, gradient;
+  // Picks as many rows as there are.
+  Tensor index;
 };
 
 Grouped MakeGrouped(Inputs& in, const Size& size) {
@@ -76,24 +81,30 @@ Grouped MakeGrouped(Inputs& in, const Size& size) {
   const std::vector<int64_t> sizes = {0, factor, 17 * factor, 0, 44 * factor, 0};
   const int64_t rows = std::reduce(sizes.begin(), sizes.end());
   return {RowGroups(in.List(sizes)), in.Activations({rows, depth}),
-          in.Activations({std::ssize(sizes), columns, depth}), in.Activations({rows, columns})};
+          in.Activations({std::ssize(sizes), columns, depth}), in.Activations({rows, columns}),
+          in.Integers({rows}, 0, std::max<int64_t>(rows, 1))};
 }
 
 Results MultiplyGroups(const Kernels& kernels, Inputs& in, const Size& size) {
-  const auto [rows, x, weights, gradient] = MakeGrouped(in, size);
+  const auto [rows, x, weights, gradient, index] = MakeGrouped(in, size);
   const Tolerance tolerance = OfProduct(in.dtype());
   return {{"the output", kernels.MultiplyGroups(x, weights.transpose(1, 2), rows), tolerance},
-          {"the input gradient", kernels.MultiplyGroups(gradient, weights, rows), tolerance}};
+          {"the input gradient", kernels.MultiplyGroups(gradient, weights, rows), tolerance},
+          {"the input gradient of gathered rows",
+           kernels.MultiplyGathered({gradient, index}, weights, rows), tolerance}};
 }
 
 Results ReduceGroups(const Kernels& kernels, Inputs& in, const Size& size) {
-  const auto [rows, x, weights, gradient] = MakeGrouped(in, size);
+  const auto [rows, x, weights, gradient, index] = MakeGrouped(in, size);
   const Tensor fresh = in.Poisoned(weights.sizes(), at::kFloat);
   const Tensor summed = in.Floats(weights.sizes());
   kernels.ReduceGroups(gradient, x, rows, fresh, Write::kOverwrite);
   kernels.ReduceGroups(gradient, x, rows, summed, Write::kAccumulate);
+  const Tensor gathered = in.Poisoned(weights.sizes(), at::kFloat);
+  kernels.ReduceGathered({gradient, index}, {x, index}, rows, gathered, Write::kOverwrite);
   return {{"the weight gradient", fresh, OfProduct(in.dtype())},
-          {"the summed weight gradient", summed, OfProduct(in.dtype())}};
+          {"the summed weight gradient", summed, OfProduct(in.dtype())},
+          {"the weight gradient of gathered rows", gathered, OfProduct(in.dtype())}};
 }
 
 // Large enough that leaving it out shows.
@@ -164,6 +175,31 @@ Results RopeBackward(const Kernels& kernels, Inputs& in, const Size& size) {
           {"the key gain's gradient", key_gain}};
 }
 
+Results Attention(const Kernels& kernels, Inputs& in, const Size& size) {
+  const auto [sequence, queries, head_size] = size;
+  const ReferenceAttention reference;
+  const CausalAttention& attention =
+      kernels.attention() == nullptr ? reference : *kernels.attention();
+  const Heads heads{in.Activations({kBatch, sequence, kKeyHeads * queries, head_size}),
+                    in.Activations({kBatch, sequence, kKeyHeads, head_size}),
+                    in.Activations({kBatch, sequence, kKeyHeads, head_size})};
+  const Tensor gradient = in.Activations(heads.query.sizes());
+  // The first sample has two documents.
+  const CausalAttention::Options options{
+      .scale = 0.25, .starts = in.List({0, sequence / 3, sequence, 2 * sequence}).to(at::kInt)};
+  const auto [output, log_sum_exp] = attention.Attend(heads, options);
+  const Heads gradients = attention.AttendBackward(
+      gradient, heads, reference.Attend(heads, options).log_sum_exp, options);
+  Results results = {{"the output", output},
+                     {"the log-sum-exp", log_sum_exp},
+                     {"the values' gradient", gradients.value}};
+  // With one key, the others are zero but for rounding.
+  if (sequence == 1) return results;
+  results.push_back({"the queries' gradient", gradients.query});
+  results.push_back({"the keys' gradient", gradients.key});
+  return results;
+}
+
 // Multiples of a quarter tie exactly or lie well apart, so rounding cannot change a choice.
 Tensor MakeLogits(Inputs& in, const Size& size) {
   return in.Tabulate({size[0], size[1]}, at::kFloat,
@@ -217,7 +253,7 @@ Results GatherRows(const Kernels& kernels, Inputs& in, const Size& size) {
 
 Results SumRows(const Kernels& kernels, Inputs& in, const Size& size) {
   const Tensor table = in.Activations({kTableRows, size[1]});
-  const Tensor index = in.Integers({size[0], 3}, 0, kTableRows);
+  const Tensor index = in.Integers({size[0], 3}, kNoRow, kTableRows);
   const Tensor base = in.Activations({size[0], size[1]});
   return {{"the output", kernels.SumRows(table, index, {})},
           {"the output with a base", kernels.SumRows(table, index, base)}};
@@ -325,6 +361,7 @@ constexpr std::array<Trial, static_cast<size_t>(Kernel::kFp8)> kTrials = {{
     {Kernel::kUniform, Uniform, kRows},
     {Kernel::kSumOfSquares, SumOfSquares, kSlices},
     {Kernel::kAdamW, AdamW, kSlices},
+    {Kernel::kAttention, Attention, kAttentions},
 }};
 
 std::optional<std::string> FindDifference(const Trial& trial, const Kernels& fast,
@@ -344,6 +381,7 @@ std::vector<Mismatch> Check(const Kernels& fast, const at::TensorOptions& option
   std::vector<Mismatch> mismatches;
   try {
     for (const Trial& trial : kTrials) {
+      if (trial.kernel == Kernel::kAttention && fast.attention() == nullptr) continue;
       if (const auto difference = FindDifference(trial, fast, options)) {
         mismatches.push_back({std::string(NameOf(trial.kernel)), *difference});
       }

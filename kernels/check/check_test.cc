@@ -17,7 +17,7 @@ namespace {
 enum class Fault { kSlightlyWrong, kNan, kThrows };
 
 // The CPU's kernels, of which one spoils a result.
-class FaultyKernels final : public FallbackKernels {
+class FaultyKernels final : public FallbackKernels, private CausalAttention {
  public:
   FaultyKernels(Kernel faulty, Fault fault)
       : FallbackKernels(std::make_unique<cpu::CpuKernels>()), faulty_(faulty), fault_(fault) {}
@@ -110,9 +110,20 @@ class FaultyKernels final : public FallbackKernels {
     Base::AdamW(gradient, state, weights, options);
     Spoil(Kernel::kAdamW, state.exp_avg_sq);
   }
+  const CausalAttention* attention() const override { return this; }
 
  private:
   using Base = FallbackKernels;
+
+  Result Attend(const Heads& heads, const Options& options) const override {
+    return Base::attention()->Attend(heads, options);
+  }
+  Heads AttendBackward(const Tensor& gradient, const Heads& heads, const Tensor& log_sum_exp,
+                       const Options& options) const override {
+    Heads gradients = Base::attention()->AttendBackward(gradient, heads, log_sum_exp, options);
+    Spoil(Kernel::kAttention, gradients.key);
+    return gradients;
+  }
 
   Tensor Spoil(Kernel kernel, Tensor result) const {
     ++(kernel == faulty_ ? faulty_calls_ : sound_calls_);

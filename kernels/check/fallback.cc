@@ -47,6 +47,25 @@ void FallbackKernels::ReduceGroups(const Tensor& a, const Tensor& b, const RowGr
   For(Kernel::kReduceGroups).ReduceGroups(a, b, rows, out, write);
 }
 
+bool FallbackKernels::GathersInProducts() const {
+  return For(Kernel::kMultiplyGroups).GathersInProducts() &&
+         For(Kernel::kReduceGroups).GathersInProducts();
+}
+
+Tensor FallbackKernels::MultiplyGathered(const GatheredRows& a, const Tensor& b,
+                                         const RowGroups& rows) const {
+  return For(Kernel::kMultiplyGroups).MultiplyGathered(a, b, rows);
+}
+
+void FallbackKernels::ReduceGathered(const GatheredRows& a, const GatheredRows& b,
+                                     const RowGroups& rows, const Tensor& out, Write write) const {
+  For(Kernel::kReduceGroups).ReduceGathered(a, b, rows, out, write);
+}
+
+const CausalAttention* FallbackKernels::attention() const {
+  return For(Kernel::kAttention).attention();
+}
+
 Normalized FallbackKernels::RmsNorm(const Tensor& x, const Tensor& gain, double epsilon) const {
   return For(Kernel::kRmsNorm).RmsNorm(x, gain, epsilon);
 }

@@ -29,6 +29,12 @@ class FallbackKernels : public Kernels {
   Tensor MultiplyGroups(const Tensor& a, const Tensor& b, const RowGroups& rows) const override;
   void ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups& rows, const Tensor& out,
                     Write write) const override;
+  bool GathersInProducts() const override;
+  Tensor MultiplyGathered(const GatheredRows& a, const Tensor& b,
+                          const RowGroups& rows) const override;
+  void ReduceGathered(const GatheredRows& a, const GatheredRows& b, const RowGroups& rows,
+                      const Tensor& out, Write write) const override;
+  const CausalAttention* attention() const override;
   Normalized RmsNorm(const Tensor& x, const Tensor& gain, double epsilon) const override;
   Tensor RmsNormBackward(const Tensor& gradient, const Tensor& residual_gradient, const Tensor& x,
                          const Tensor& inverse_rms, const Tensor& gain,

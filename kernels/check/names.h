@@ -7,7 +7,8 @@
 
 namespace baton::kernels {
 
-// What is checked, and falls back, on its own: each method of Kernels, and Fp8Kernels as a whole.
+// What is checked, and falls back, on its own: each method of Kernels, with the gathering form of a
+// product counted as the product, and CausalAttention and Fp8Kernels as wholes.
 enum class Kernel {
   kMultiply,
   kMultiplyGroups,
@@ -28,6 +29,7 @@ enum class Kernel {
   kUniform,
   kSumOfSquares,
   kAdamW,
+  kAttention,
   kFp8,
 };
 
@@ -52,6 +54,7 @@ inline constexpr auto kKernelNames = std::to_array<std::string_view>({
     "uniform",
     "sum_of_squares",
     "adamw",
+    "attention",
     "fp8",
 });
 static_assert(kKernelNames.size() == static_cast<size_t>(Kernel::kFp8) + 1);

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "kernels/cpu/attention.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/kernels.h"
 
@@ -11,13 +12,19 @@ namespace baton::kernels::cpu {
 // Vectorised and threaded. A result depends on the instruction set, never on the thread count.
 class CpuKernels final : public Kernels {
  public:
-  explicit CpuKernels(Isa isa = BestIsa()) : isa_(isa) {}
+  explicit CpuKernels(Isa isa = BestIsa()) : isa_(isa), attention_(isa) {}
 
   std::string Name() const override { return std::string("fused, ") + IsaName(isa_); }
   void Multiply(const Tensor& a, const Tensor& b, const Tensor& out, Write write) const override;
   Tensor MultiplyGroups(const Tensor& a, const Tensor& b, const RowGroups& rows) const override;
   void ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups& rows, const Tensor& out,
                     Write write) const override;
+  bool GathersInProducts() const override { return true; }
+  Tensor MultiplyGathered(const GatheredRows& a, const Tensor& b,
+                          const RowGroups& rows) const override;
+  void ReduceGathered(const GatheredRows& a, const GatheredRows& b, const RowGroups& rows,
+                      const Tensor& out, Write write) const override;
+  const CausalAttention* attention() const override { return &attention_; }
   Normalized RmsNorm(const Tensor& x, const Tensor& gain, double epsilon) const override;
   Tensor RmsNormBackward(const Tensor& gradient, const Tensor& residual_gradient, const Tensor& x,
                          const Tensor& inverse_rms, const Tensor& gain,
@@ -46,6 +53,7 @@ class CpuKernels final : public Kernels {
 
  private:
   const Isa isa_;
+  const CpuAttention attention_;
 };
 
 }  // namespace baton::kernels::cpu

@@ -8,15 +8,22 @@
 
 namespace baton::kernels::cpu {
 
-// One of the strides is 1.
+// Contiguous lines, which are its rows, or its columns if it is `transposed`.
 template <typename T>
 struct Matrix {
   const T* data;
-  int64_t row_stride;
-  int64_t column_stride;
+  int64_t stride;
+  bool transposed = false;
+  // If given, line i is line index[i] of `data`. A transposed second operand has none.
+  const int64_t* index = nullptr;
+
+  const T* Line(int64_t i) const { return data + (index == nullptr ? i : index[i]) * stride; }
 
   Matrix From(int64_t row, int64_t column) const {
-    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+    const int64_t line = transposed ? column : row;
+    const T* first = data + (transposed ? row : column);
+    if (index == nullptr) return {first + line * stride, stride, transposed};
+    return {first, stride, transposed, index + line};
   }
 };
 

@@ -19,19 +19,19 @@ using Lanes = std::integral_constant<int, kCount>;
 
 // `flatten` inlines the body and all that it calls, which compiles them for the function's target.
 template <typename Body>
-[[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma")]] void RunAvx512(
-    const Body& body) {
-  body(Lanes<16>());
+[[gnu::flatten, gnu::target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma")]] void RunWith(
+    Lanes<16> lanes, const Body& body) {
+  body(lanes);
 }
 
 template <typename Body>
-[[gnu::flatten, gnu::target("avx2,fma")]] void RunAvx2(const Body& body) {
-  body(Lanes<8>());
+[[gnu::flatten, gnu::target("avx2,fma")]] void RunWith(Lanes<8> lanes, const Body& body) {
+  body(lanes);
 }
 
 template <typename Body>
-[[gnu::flatten]] void RunSse2(const Body& body) {
-  body(Lanes<4>());
+[[gnu::flatten]] void RunWith(Lanes<4> lanes, const Body& body) {
+  body(lanes);
 }
 
 // Calls `body(Lanes<n>())`, compiled for `isa`.
@@ -39,11 +39,11 @@ template <typename Body>
 void RunWith(Isa isa, const Body& body) {
   switch (isa) {
     case Isa::kAvx512:
-      return RunAvx512(body);
+      return RunWith(Lanes<16>(), body);
     case Isa::kAvx2:
-      return RunAvx2(body);
+      return RunWith(Lanes<8>(), body);
     case Isa::kSse2:
-      return RunSse2(body);
+      return RunWith(Lanes<4>(), body);
   }
 }
 

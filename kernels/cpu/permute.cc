@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "kernels/cpu/cpu_kernels.h"
 #include "kernels/cpu/parallel.h"
@@ -41,7 +42,9 @@ Tensor CpuKernels::SumRows(const Tensor& x, const Tensor& index, const Tensor& b
 #pragma omp simd
           for (int64_t i = 0; i < count; ++i) sum[i] += Load(in[start + i]);
         };
-        for (int64_t j = 0; j < terms; ++j) add(inputs + sources[row * terms + j] * width);
+        for (const int64_t source : std::span(sources + row * terms, terms)) {
+          if (source != kNoRow) add(inputs + source * width);
+        }
         if (bases != nullptr) add(bases + row * width);
 #pragma omp simd
         for (int64_t i = 0; i < count; ++i) Store(outputs[row * width + start + i], sum[i]);

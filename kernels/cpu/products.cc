@@ -13,10 +13,17 @@ Matrix<T> MatrixOf(const Tensor& tensor, int64_t group = 0) {
   TORCH_CHECK(tensor.scalar_type() == kDtype<T>, "the operands of a product differ in dtype");
   const T* data = static_cast<const T*>(tensor.const_data_ptr()) + group * tensor.stride(0);
   // The stride of a dimension of one element is arbitrary.
-  if (tensor.stride(-1) == 1 || tensor.size(-1) <= 1) return {data, tensor.stride(-2), 1};
+  if (tensor.stride(-1) == 1 || tensor.size(-1) <= 1) return {data, tensor.stride(-2)};
   TORCH_CHECK(tensor.stride(-2) == 1 || tensor.size(-2) <= 1,
               "a product's operand needs contiguous rows or columns");
-  return {data, 1, tensor.stride(-1)};
+  return {data, tensor.stride(-1), /*transposed=*/true};
+}
+
+template <typename T>
+Matrix<T> MatrixOf(const GatheredRows& rows) {
+  if (!rows.index.defined()) return MatrixOf<T>(rows.matrix);
+  return {Data<T>(rows.matrix), rows.matrix.size(1), /*transposed=*/false,
+          Data<int64_t>(rows.index)};
 }
 
 }  // namespace
@@ -34,31 +41,46 @@ void CpuKernels::Multiply(const Tensor& a, const Tensor& b, const Tensor& out, W
 }
 
 Tensor CpuKernels::MultiplyGroups(const Tensor& a, const Tensor& b, const RowGroups& rows) const {
-  const int64_t columns = b.size(2);
-  const Tensor wide = NewFloats(a, {a.size(0), columns});
-  WithElementType(a, [&]<typename T>() {
-    std::vector<Product<T>> products;
-    int64_t first = 0;
-    for (const int64_t size : rows.HostSizes()) {
-      products.push_back({MatrixOf<T>(a).From(first, 0), MatrixOf<T>(b, std::ssize(products)),
-                          Data<float>(wide) + first * columns, size, columns, a.size(1)});
-      first += size;
-    }
-    Gemm<T>(isa_, products, /*accumulate=*/false);
-  });
-  return wide.type_as(a);
+  return MultiplyGathered({a}, b, rows).type_as(a);
 }
 
 void CpuKernels::ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups& rows,
                               const Tensor& out, Write write) const {
-  WithElementType(a, [&]<typename T>() {
-    const Matrix<T> transposed{Data<T>(a), 1, a.size(1)};
+  ReduceGathered({a}, {b}, rows, out, write);
+}
+
+Tensor CpuKernels::MultiplyGathered(const GatheredRows& a, const Tensor& b,
+                                    const RowGroups& rows) const {
+  const int64_t columns = b.size(2);
+  Tensor wide = NewFloats(b, {(a.index.defined() ? a.index : a.matrix).size(0), columns});
+  WithElementType(b, [&]<typename T>() {
+    const Matrix<T> all = MatrixOf<T>(a);
+    auto* out = Data<float>(wide);
     std::vector<Product<T>> products;
     int64_t first = 0;
     for (const int64_t size : rows.HostSizes()) {
-      products.push_back({transposed.From(0, first), MatrixOf<T>(b).From(first, 0),
-                          Data<float>(out) + std::ssize(products) * out.stride(0), a.size(1),
-                          b.size(1), size});
+      products.push_back({all.From(first, 0), MatrixOf<T>(b, std::ssize(products)),
+                          out + first * columns, size, columns, b.size(1)});
+      first += size;
+    }
+    Gemm<T>(isa_, products, /*accumulate=*/false);
+  });
+  return wide;
+}
+
+void CpuKernels::ReduceGathered(const GatheredRows& a, const GatheredRows& b, const RowGroups& rows,
+                                const Tensor& out, Write write) const {
+  WithElementType(a.matrix, [&]<typename T>() {
+    Matrix<T> left = MatrixOf<T>(a);
+    left.transposed = !left.transposed;
+    const Matrix<T> right = MatrixOf<T>(b);
+    auto* results = Data<float>(out);
+    std::vector<Product<T>> products;
+    int64_t first = 0;
+    for (const int64_t size : rows.HostSizes()) {
+      products.push_back({left.From(0, first), right.From(first, 0),
+                          results + std::ssize(products) * out.stride(0), a.matrix.size(1),
+                          b.matrix.size(1), size});
       first += size;
     }
     Gemm<T>(isa_, products, write == Write::kAccumulate);

@@ -40,7 +40,8 @@ TEST(CudaKernelsTest, StopsAtAnIndexOutOfRange) {
   for (const int64_t bad : {-1, 2}) {
     const Tensor index = at::tensor({int64_t{0}, bad});
     EXPECT_THAT([&] { kKernels.GatherRows(x, index); }, Refused("failed check"));
-    EXPECT_THAT([&] { kKernels.SumRows(x, index.view({1, 2}), {}); }, Refused("failed check"));
+    const Tensor terms = at::tensor({int64_t{0}, bad == kNoRow ? kNoRow - 1 : bad});
+    EXPECT_THAT([&] { kKernels.SumRows(x, terms.view({1, 2}), {}); }, Refused("failed check"));
     EXPECT_THAT([&] { kKernels.ScatterAddRows(x, index, x.clone()); }, Refused("keys_in_range"));
   }
 }

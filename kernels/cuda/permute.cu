@@ -24,14 +24,17 @@ __global__ void SumRowsKernel(Teams teams, int64_t width, const T* __restrict__ 
                               const T* __restrict__ base, T* __restrict__ result) {
   teams.ForEachRow([&](const Team& team) {
     const int64_t* sources = index + team.row * terms;
-    // Apart from the loop below, whose loads can then be in flight together.
+    // An index of -1 is kNoRow. The check stands apart from the loop below, whose loads can then be
+    // in flight together.
     team.ForEachColumn<1>(
-        terms, [&](int64_t j) { BATON_DEVICE_CHECK(sources[j] >= 0 && sources[j] < limit); });
+        terms, [&](int64_t j) { BATON_DEVICE_CHECK(sources[j] >= -1 && sources[j] < limit); });
     __syncwarp();
     team.ForEachColumn<N>(width, [&](int64_t i) {
       Floats<N> sums = {};
 #pragma unroll 4
-      for (int64_t j = 0; j < terms; ++j) AddTo(sums, x + sources[j] * width + i);
+      for (int64_t j = 0; j < terms; ++j) {
+        if (sources[j] >= 0) AddTo(sums, x + sources[j] * width + i);
+      }
       if (base != nullptr) AddTo(sums, base + team.row * width + i);
       Write(result + team.row * width + i, sums);
     });

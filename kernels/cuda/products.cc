@@ -48,11 +48,7 @@ Tensor CudaKernels::MultiplyGroups(const Tensor& a, const Tensor& b, const RowGr
   if (grouped_ && FitsGroupedProduct(a, b.size(2))) {
     return at::_grouped_mm(Aligned(a), Aligned(b), Ends(rows));
   }
-  Tensor out = a.new_empty({a.size(0), b.size(2)});
-  const std::vector<Tensor> inputs = a.split_with_sizes(rows.HostSizes());
-  const std::vector<Tensor> outputs = out.split_with_sizes(rows.HostSizes());
-  for (int64_t g = 0; g < b.size(0); ++g) Multiply(inputs[g], b[g], outputs[g], Write::kOverwrite);
-  return out;
+  return Kernels::MultiplyGroups(a, b, rows);
 }
 
 void CudaKernels::ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups& rows,
@@ -67,9 +63,7 @@ void CudaKernels::ReduceGroups(const Tensor& a, const Tensor& b, const RowGroups
                       queue.Elements(products, out.numel()), queue.Longs(rows.sizes(), out.size(0)),
                       queue.Floats(out, products.numel()), write == Write::kAccumulate);
   } else {
-    const std::vector<Tensor> left = a.split_with_sizes(rows.HostSizes());
-    const std::vector<Tensor> right = b.split_with_sizes(rows.HostSizes());
-    for (int64_t g = 0; g < out.size(0); ++g) Multiply(left[g].t(), right[g], out[g], write);
+    Kernels::ReduceGroups(a, b, rows, out, write);
   }
 }
 

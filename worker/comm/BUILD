@@ -33,15 +33,22 @@ cc_library(
     name = "connect",
     srcs = [
         "backends.cc",
+        "pairwise.cc",
         "rendezvous.cc",
+        "shared_pages.cc",
     ],
     hdrs = [
         "backends.h",
+        "pairwise.h",
         "rendezvous.h",
+        "shared_pages.h",
     ],
     implementation_deps = [":gloo_declarations"],
     visibility = ["//worker/engine:__subpackages__"],
-    deps = [":comm"],
+    deps = [
+        ":comm",
+        "//base:address",
+    ],
 )
 
 cc_library(

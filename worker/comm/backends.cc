@@ -5,6 +5,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 #include <utility>
 
+#include "worker/comm/pairwise.h"
 #include "worker/comm/rendezvous.h"
 
 #ifdef USE_C10D_NCCL
@@ -20,14 +21,35 @@ std::shared_ptr<c10d::Backend> Share(c10::intrusive_ptr<c10d::Backend> backend) 
   return {pointer, [owner = std::move(backend)](c10d::Backend*) { owner->shutdown(); }};
 }
 
+class Gloo final : public c10d::ProcessGroupGloo {
+ public:
+  using ProcessGroupGloo::ProcessGroupGloo;
+
+  c10::intrusive_ptr<c10d::Work> _reduce_scatter_base(
+      at::Tensor& own, at::Tensor& all, const c10d::ReduceScatterOptions& options) override {
+    return all.is_cpu() && options.reduceOp == c10d::ReduceOp::SUM
+               ? pairwise_.ReduceScatter(own, all)
+               : ProcessGroupGloo::_reduce_scatter_base(own, all, options);
+  }
+
+  c10::intrusive_ptr<c10d::Work> _allgather_base(at::Tensor& all, at::Tensor& own,
+                                                 const c10d::AllgatherOptions& options) override {
+    return all.is_cpu() ? pairwise_.AllGather(all, own)
+                        : ProcessGroupGloo::_allgather_base(all, own, options);
+  }
+
+ private:
+  PairwiseCollectives pairwise_{*this};
+};
+
 }  // namespace
 
 std::shared_ptr<c10d::Backend> ConnectGloo(const Membership& membership) {
   auto options = c10d::ProcessGroupGloo::Options::create(kPeerTimeout);
   // The default device follows the host name, which may resolve to the wrong interface or to none.
   options->devices = {c10d::ProcessGroupGloo::createDeviceForHostname(membership.host)};
-  return Share(c10::make_intrusive<c10d::ProcessGroupGloo>(membership.store, membership.index,
-                                                           membership.size, options));
+  return Share(
+      c10::make_intrusive<Gloo>(membership.store, membership.index, membership.size, options));
 }
 
 std::shared_ptr<c10d::Backend> ConnectNccl([[maybe_unused]] const Membership& membership,

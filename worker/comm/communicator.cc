@@ -66,8 +66,6 @@ Pending Communicator::AllReduceMax(const at::Tensor& tensor) const {
 }
 
 Pending Communicator::ReduceScatter(const at::Tensor& flat) const {
-  // Gloo's reduce-scatter is an all-reduce of a copy, and takes three times as long.
-  if (connected() && backend_->getBackendName() == "gloo") return AllReduce(flat);
   return Launch("reduce-scatter", {OwnPart(flat), flat}, [&](auto& tensors) {
     return backend_->_reduce_scatter_base(tensors[0], tensors[1]);
   });

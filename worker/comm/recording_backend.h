@@ -26,7 +26,6 @@ class RecordingBackend final : public c10d::Backend {
         members_(std::move(members)),
         log_(log) {}
 
-  // Not "gloo", so that callers issue what they would on NCCL.
   const std::string getBackendName() const override { return "recording"; }
 
   c10::intrusive_ptr<c10d::Work> allreduce(std::vector<at::Tensor>& tensors,

@@ -41,6 +41,7 @@ cc_library(
         "//checkpoint:box",
         "//checkpoint:weight_source",
         "//proto:job",
+        "//spec:one_process",
         "//spec:parameters",
         "//worker/comm",
         "//worker/model",
@@ -96,6 +97,23 @@ cc_library(
 )
 
 cc_library(
+    name = "block_heap",
+    srcs = ["block_heap.cc"],
+    hdrs = ["block_heap.h"],
+    deps = ["@libs//:absl"],
+)
+
+cc_test(
+    name = "block_heap_test",
+    size = "small",
+    srcs = ["block_heap_test.cc"],
+    deps = [
+        ":block_heap",
+        "@libs//:gtest_main",
+    ],
+)
+
+cc_library(
     name = "host_memory",
     srcs = ["host_memory.cc"],
     hdrs = ["host_memory.h"],
@@ -103,7 +121,10 @@ cc_library(
         "//benchmarks:__pkg__",
         "//tools/gpu_check:__pkg__",
     ],
-    deps = ["//tools/bazel:torch"],
+    deps = [
+        ":block_heap",
+        "//tools/bazel:torch",
+    ],
 )
 
 cc_binary(
@@ -202,8 +223,8 @@ cc_test(
         "//kernels:testing",
         "//kernels/fp8:cpu",
         "//schedules:compile",
-        "//schedules:verifier",
-        "//worker/comm:recording_backend",
+        "//spec:logits",
+        "//worker/moe",
         "//worker/optimizer",
     ],
 )

@@ -208,7 +208,7 @@ v1::Runtime Device::Describe(int ranks) const {
 void Device::AddPeakFlops(v1::Runtime& runtime) const {
   const std::optional<double> rated =
       options_.dtype() == at::kFloat ? std::nullopt : RatedFlops(name_);
-  runtime.set_peak_flops(rated ? *rated : MeasureFlops(options_));
+  runtime.set_peak_flops(rated ? *rated : MeasureFlops(*kernels_, options_));
   runtime.set_peak_flops_measured(!rated);
 }
 

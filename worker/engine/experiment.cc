@@ -254,6 +254,14 @@ Observation OnEachDevice::ExpectMatchesOneRank(const Experiment& experiment) {
   return seen;
 }
 
+double GradientError(const Observation& actual, const Observation& expected) {
+  double squares = 0;
+  for (const auto& [name, gradient] : expected.gradients) {
+    squares += actual.gradients.at(name).sub(gradient).square().sum().item<double>();
+  }
+  return std::sqrt(squares) / expected.metrics().grad_norm();
+}
+
 void ExpectSame(const Observation& actual, const Observation& expected, double tolerance) {
   ASSERT_EQ(actual.gradients.size(), expected.gradients.size());
   for (const auto& [name, gradient] : expected.gradients) {

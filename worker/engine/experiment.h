@@ -93,6 +93,13 @@ class OnEachDevice : public ::testing::TestWithParam<v1::Device> {
 
 inline constexpr std::string_view kTied = "model { tie_embeddings: true }";
 inline constexpr std::string_view kTensor = "parallelism { tensor: 2 }";
+inline constexpr std::string_view kLatent = R"pb(
+  model {
+    num_kv_heads: 8
+    qk_norm: false
+    latent_attention { query_rank: 12 kv_rank: 10 rope_dim: 4 value_dim: 6 interleaved: true }
+  }
+)pb";
 // Each is for two pipeline ranks, and four layers or more.
 inline constexpr std::string_view kSchedules[] = {
     "parallelism { pipeline: 2 schedule: SCHEDULE_1F1B }",
@@ -101,6 +108,9 @@ inline constexpr std::string_view kSchedules[] = {
     "parallelism { pipeline: 2 schedule: SCHEDULE_DUALPIPEV }",
     "parallelism { pipeline: 2 schedule: SCHEDULE_DUALPIPEV dw_detach: true }",
 };
+
+// The norm of the difference of all gradients, over that of the expected ones.
+double GradientError(const Observation& actual, const Observation& expected);
 
 // Compares every raw gradient, the weights before and after, and what each rank reports.
 void ExpectSame(const Observation& actual, const Observation& expected, double tolerance = 1e-5);

@@ -8,6 +8,8 @@
 #include <atomic>
 #include <climits>
 
+#include "worker/engine/block_heap.h"
+
 namespace baton::engine {
 namespace {
 
@@ -17,18 +19,31 @@ std::atomic<int64_t> peak_bytes = 0;
 // A block's size is kept before it, in a header that preserves the alignment.
 constexpr size_t kHeader = c10::gAlignment;
 
+// Smaller blocks come from mimalloc, which takes no lock for them.
+constexpr size_t kLargeBlock = 32 << 10;
+
+BlockHeap& LargeBlocks() {
+  static auto* const heap = new BlockHeap;
+  return *heap;
+}
+
+size_t BlockBytes(size_t bytes) { return kHeader + (bytes + kHeader - 1) / kHeader * kHeader; }
+
 void Free(void* memory) {
   if (memory == nullptr) return;
   void* block = static_cast<char*>(memory) - kHeader;
-  bytes_in_use -= *static_cast<int64_t*>(block);
-  mi_free(block);
+  const size_t bytes = *static_cast<int64_t*>(block);
+  bytes_in_use -= bytes;
+  if (bytes < kLargeBlock) return mi_free(block);
+  LargeBlocks().Free(block, BlockBytes(bytes));
 }
 
 // glibc's heap fragments under aligned blocks whose sizes change with the routing.
 class TensorAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
-    void* block = mi_malloc_aligned(kHeader + bytes, c10::gAlignment);
+    void* block = bytes < kLargeBlock ? mi_malloc_aligned(BlockBytes(bytes), c10::gAlignment)
+                                      : LargeBlocks().Allocate(BlockBytes(bytes));
     TORCH_CHECK_WITH(OutOfMemoryError, block != nullptr, "out of memory: cannot allocate ", bytes,
                      " bytes on the host");
     const int64_t in_use = bytes_in_use += *static_cast<int64_t*>(block) = bytes;

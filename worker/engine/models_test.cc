@@ -22,13 +22,6 @@ constexpr std::string_view kDropout =
 constexpr std::string_view kPairs = "training { micro_batch_size: 2 }";
 constexpr std::string_view kLayers = "training { recompute: RECOMPUTE_LAYERS }";
 constexpr std::string_view kExperts = "training { recompute: RECOMPUTE_EXPERTS }";
-constexpr std::string_view kLatent = R"pb(
-  model {
-    num_kv_heads: 8
-    qk_norm: false
-    latent_attention { query_rank: 12 kv_rank: 10 rope_dim: 4 value_dim: 6 interleaved: true }
-  }
-)pb";
 
 std::string Moe(std::string_view settings) {
   return absl::StrCat("model { ffn_hidden_size: 20 moe { ", settings, " } }");

@@ -1,7 +1,6 @@
 #include "worker/engine/peak_flops.h"
 
 #include <ATen/Parallel.h>
-#include <ATen/ops/mm.h>
 #include <ATen/ops/ones.h>
 
 #include <algorithm>
@@ -36,17 +35,19 @@ std::optional<double> RatedFlops(std::string_view gpu_name) {
   return std::nullopt;
 }
 
-double MeasureFlops(const at::TensorOptions& options) {
+double MeasureFlops(const kernels::Kernels& kernels, const at::TensorOptions& options) {
   using Clock = std::chrono::steady_clock;
   constexpr int kTries = 5;
   const bool cpu = options.device().is_cpu();
   const int64_t size = !cpu ? 4096 : at::get_num_threads() > 4 ? 1024 : 512;
   const at::Tensor operand = at::ones({size, size}, cpu ? options.dtype(at::kFloat) : options);
+  const at::Tensor result = operand.new_empty(operand.sizes());
   std::chrono::duration<double> best = std::chrono::hours(1);
   for (int i = 0; i < kTries; ++i) {
     const Clock::time_point start = Clock::now();
+    kernels.Multiply(operand, operand, result, kernels::Write::kOverwrite);
     // Reading an element waits for a GPU.
-    at::mm(operand, operand)[0][0].item();
+    result[0][0].item();
     best = std::min<std::chrono::duration<double>>(best, Clock::now() - start);
   }
   return 2.0 * size * size * size / best.count();

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string_view>
 
+#include "kernels/kernels.h"
+
 namespace baton::engine {
 
 // NVIDIA's figure for dense 16-bit products on a GPU of that name, if it is a known one.
@@ -13,7 +15,7 @@ std::optional<double> RatedFlops(std::string_view gpu_name);
 
 // The best rate of a few square products in the precision that a step multiplies in. It takes some
 // tens of milliseconds.
-double MeasureFlops(const at::TensorOptions& options);
+double MeasureFlops(const kernels::Kernels& kernels, const at::TensorOptions& options);
 
 }  // namespace baton::engine
 

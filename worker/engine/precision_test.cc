@@ -47,15 +47,6 @@ constexpr std::string_view kRecipes[] = {kDelayed,
                                          "recipe: FP8_RECIPE_TENSORWISE format: FP8_FORMAT_HIF8"};
 constexpr std::string_view kReuse = "reuse_quantized_weights: true";
 
-// The norm of the difference of all gradients, over that of the expected ones.
-double GradientError(const Observation& actual, const Observation& expected) {
-  double squares = 0;
-  for (const auto& [name, gradient] : expected.gradients) {
-    squares += actual.gradients.at(name).sub(gradient).square().sum().item<double>();
-  }
-  return std::sqrt(squares) / expected.metrics().grad_norm();
-}
-
 using PrecisionTest = OnEachDevice;
 
 TEST_P(PrecisionTest, Fp16StaysCloseToFp32AtAnyLossScale) {

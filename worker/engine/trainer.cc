@@ -27,7 +27,7 @@ Trainer::Trainer(v1::JobSpec job, Programs programs, const Device& device,
       parameters_(job_, groups, device.options()),
       model_(job_, parameters_, groups, device.options()),
       zero_(parameters_),
-      optimizer_(job_.optimizer(), parameters_, zero_, device.kernels()),
+      optimizer_(job_.optimizer(), parameters_, device.kernels()),
       loss_scaler_(job_.precision()) {
   if (!job_.precision().has_fp8()) return;
   fp8_.emplace(job_, parameters_,

@@ -21,6 +21,7 @@
 #include "worker/nn/phase_timer.h"
 #include "worker/optimizer/loss_scaler.h"
 #include "worker/optimizer/sharded_adamw.h"
+#include "worker/optimizer/zero.h"
 
 namespace baton::engine {
 

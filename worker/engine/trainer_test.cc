@@ -33,6 +33,13 @@ TEST_P(TrainerTest, DataAndExpertLayoutsMatchAtEveryZeroStage) {
   }
 }
 
+TEST_P(TrainerTest, TokensThatChooseSeveralExpertsOfOneRankMatch) {
+  const Experiment many = Experiment().With("model { moe { num_experts: 12 top_k: 5 } }");
+  ExpectMatchesOneRank(many.On(2, 2));
+  ExpectMatchesOneRank(many.On(4, 4).With(
+      "model { activation_dropout: 0.2 moe { capacity_factor: 0.5 min_capacity: 1 } }"));
+}
+
 TEST_P(TrainerTest, TensorLayoutsMatchWithAnOddVocabulary) {
   ExpectMatchesOneRank(Experiment().With(kTensor));
   ExpectMatchesOneRank(Experiment().With("parallelism { tensor: 4 expert: 2 }"));
@@ -206,7 +213,9 @@ std::string Letters(const RankObservation& rank) {
 TEST_P(TrainerTest, BucketsAreReducedDuringTheLastBackward) {
   const Experiment experiment =
       Experiment().On(2, 2).With("training { micro_batch_size: 2 } parallelism { bucket_size: 1 }");
-  const std::string forward(8, 'a');
+  // A layer's forward has counts, seats, weights, tokens and outputs, and its backward the last
+  // three.
+  const std::string forward(10, 'a');
   const std::string layer(3, 'a');
   // The head, each layer and the embedding leave as soon as the second backward has passed them.
   EXPECT_EQ(

@@ -134,15 +134,15 @@ Tensor Transformer::Norm(Operations& operations, const Tensor& x, Role role, int
   return operations.RmsNorm(x, parameters_.Get(role, layer), model_.norm_epsilon()).normalized;
 }
 
-// Returns [microbatch's tokens, this rank's part of the vocabulary].
-Tensor Transformer::Unembed(Operations& operations, const Tensor& normalized) const {
-  const Tensor scaled =
-      model_.scale_output() ? normalized.mul(1 / std::sqrt(model_.hidden_size())) : normalized;
-  return operations.Linear(Operations::AllGather(scaled, tensor_group_), *output_);
+// The output layer takes all of the microbatch's tokens.
+Tensor Transformer::OutputRows(const Tensor& normalized) const {
+  return Operations::AllGather(
+      model_.scale_output() ? normalized.mul(1 / std::sqrt(model_.hidden_size())) : normalized,
+      tensor_group_);
 }
 
 Tensor Transformer::Logits(Operations& operations, const Tensor& hidden) const {
-  return Unembed(operations, Norm(operations, hidden, Role::kFinalNorm));
+  return operations.Linear(OutputRows(Norm(operations, hidden, Role::kFinalNorm)), *output_);
 }
 
 void Transformer::AppendEmbedding(Stack stack, Chain& chain, const Microbatch& microbatch) const {
@@ -226,10 +226,9 @@ void Transformer::AppendHead(int depth, Chain& chain, const Microbatch& microbat
       hidden = operations.Dropout(hidden, model_.dropout(),
                                   RowsOf(microbatch, kDecoder, spec::kNoLayer), Site::kStackOutput);
     }
-    const Tensor loss = operations.CrossEntropy(
-        Unembed(operations, hidden), TargetsAtDepth(microbatch.samples.targets, depth).flatten(),
-        output_->box.offsets[0], tensor_group_);
-    if (tensor_group_.index() == 0) account.prediction_losses[depth].add_(loss.variable_data());
+    const Tensor loss = operations.OutputLoss(
+        OutputRows(hidden), *output_, TargetsAtDepth(microbatch.samples.targets, depth).flatten(),
+        tensor_group_, tensor_group_.index() == 0 ? account.prediction_losses[depth] : Tensor());
     if (microbatch.mode != nn::Mode::kTraining) return Chain::Result{{}, loss};
     return Chain::Result{depth < model_.mtp().depth() ? Tensors{hidden} : Tensors{}, loss,
                          account.prediction_gradients[depth]};

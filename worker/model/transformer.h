@@ -58,7 +58,7 @@ class Transformer {
   nn::Tensor Embed(nn::Operations& operations, const nn::Tensor& tokens) const;
   nn::Tensor Norm(nn::Operations& operations, const nn::Tensor& x, spec::Role role,
                   int layer = spec::kNoLayer) const;
-  nn::Tensor Unembed(nn::Operations& operations, const nn::Tensor& normalized) const;
+  nn::Tensor OutputRows(const nn::Tensor& normalized) const;
 
   void AppendEmbedding(Stack stack, nn::Chain& chain, const Microbatch& microbatch) const;
   void AppendEncoderEnd(nn::Chain& chain, const Microbatch& microbatch) const;

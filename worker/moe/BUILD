@@ -2,7 +2,6 @@ cc_library(
     name = "moe",
     srcs = [
         "dispatch.cc",
-        "dispatch.h",
         "mlp.cc",
         "moe_layer.cc",
         "router.cc",
@@ -12,6 +11,7 @@ cc_library(
         "selection.h",
     ],
     hdrs = [
+        "dispatch.h",
         "mlp.h",
         "moe_layer.h",
         "router.h",

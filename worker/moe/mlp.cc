@@ -7,8 +7,8 @@ namespace baton::moe {
 using nn::Operations;
 using nn::Tensor;
 
-Tensor Activate(Operations& operations, v1::Activation activation, const Tensor& gate_up,
-                const Tensor& weights) {
+nn::Operand Activate(Operations& operations, v1::Activation activation, const Tensor& gate_up,
+                     const Tensor& weights) {
   Tensor result;
   switch (activation) {
     case v1::ACTIVATION_RELU:
@@ -31,11 +31,11 @@ Tensor Activate(Operations& operations, v1::Activation activation, const Tensor&
 
 Tensor DenseMlp::operator()(Operations& operations, const Tensor& x,
                             const nn::TokenRows& rows) const {
-  Tensor hidden =
+  nn::Operand hidden =
       Activate(operations, activation_,
                operations.Linear(Operations::AllGather(x, rows.tensor_group), gate_up_), {});
   if (rows.InTraining(dropout_) > 0) {
-    hidden = operations.Dropout(hidden, dropout_, rows.Keys(site_), down_.box.offsets[1]);
+    hidden = operations.Dropout(hidden.value, dropout_, rows.Keys(site_), down_.box.offsets[1]);
   }
   return Operations::ReduceScatter(operations.Linear(hidden, down_), rows.tensor_group);
 }

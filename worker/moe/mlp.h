@@ -10,8 +10,8 @@ namespace baton::moe {
 
 // From an MLP's first product to the input of its second. `weights` is fp32 [rows], and multiplies
 // them; it may be undefined.
-nn::Tensor Activate(nn::Operations& operations, v1::Activation activation,
-                    const nn::Tensor& gate_up, const nn::Tensor& weights);
+nn::Operand Activate(nn::Operations& operations, v1::Activation activation,
+                     const nn::Tensor& gate_up, const nn::Tensor& weights);
 
 // An MLP that every token passes through. A tensor rank has part of its width.
 class DenseMlp {

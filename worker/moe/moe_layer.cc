@@ -16,10 +16,22 @@ struct MoeLayer::Journey {
   const nn::TokenRows rows;
   Decision decision = {};
   // One of these: the rows of each expert if all are on this rank, and else the way to them.
-  std::optional<kernels::RowGroups> local = {};
+  nn::SharedGroups local = {};
   std::optional<Dispatch> dispatch = {};
-  // For the dropout inside the experts. They travel with their rows.
+  // For the dropout inside the experts. They travel with their slots.
   Tensor dropout_keys = {};
+};
+
+// What this rank's experts do for one microbatch. They return a sum for each of the rows.
+struct MoeLayer::Work {
+  Tensor rows;
+  // From the rows to the slots, which the next three describe.
+  nn::Permutation slots;
+  nn::SharedGroups groups;
+  Tensor weights;
+  Tensor dropout_keys;
+  // Added to the sums, if defined.
+  Tensor base = {};
 };
 
 MoeLayer::MoeLayer(const v1::JobSpec& job, int layer, nn::ParameterStore& parameters,
@@ -45,29 +57,65 @@ MoeLayer::MoeLayer(const v1::JobSpec& job, int layer, nn::ParameterStore& parame
 void MoeLayer::AppendTo(nn::Chain& chain, const Prelude& prelude, const nn::TokenRows& rows,
                         const RouterAccount& account) const {
   const auto journey = std::make_shared<Journey>(Journey{rows});
-  const auto to_experts = [=, this](Tensors& tensors) { return ToExperts(*journey, tensors); };
-  const auto from_experts = [journey](Tensors& tensors) {
-    return journey->dispatch->FromExperts(tensors);
-  };
-  const auto append_experts = [&] {
-    chain.Compute(2, [this, journey](Operations& operations, const Tensors& in) {
-      return nn::Chain::Result{{RunExperts(operations, *journey, in[0], in[1])}};
-    });
-  };
-
-  // The top of the stack becomes: residual, rows by slot, weights by slot.
+  // The top of the stack becomes: residual, weights by slot, normalized tokens.
   chain.Compute(prelude.inputs, [=, this](Operations& operations, const Tensors& in) {
     return Route(operations, prelude.run(operations, in), account, *journey);
   });
-  if (expert_group_.connected()) chain.Exchange(2, to_experts, from_experts);
-  if (recompute_experts_) {
-    chain.Recompute(2, append_experts);
+  if (expert_group_.connected()) {
+    AppendSpread(chain, journey);
   } else {
-    append_experts();
+    AppendLocal(chain, journey);
   }
-  if (expert_group_.connected()) chain.Exchange(1, from_experts, to_experts);
+}
+
+void MoeLayer::AppendExperts(nn::Chain& chain, int inputs,
+                             const nn::Chain::Computation& experts) const {
+  const auto append = [&] { chain.Compute(inputs, experts); };
+  if (recompute_experts_) {
+    chain.Recompute(inputs, append);
+  } else {
+    append();
+  }
+}
+
+void MoeLayer::AppendLocal(nn::Chain& chain, const std::shared_ptr<Journey>& journey) const {
+  AppendExperts(chain, 3, [this, journey](Operations& operations, const Tensors& in) {
+    return nn::Chain::Result{{AddTo(in[0], operations, journey->rows, [&](const Tensor& base) {
+      return RunExperts(operations, {in[2], journey->decision.slots(), journey->local, in[1],
+                                     journey->dropout_keys, base});
+    })}};
+  });
+}
+
+void MoeLayer::AppendSpread(nn::Chain& chain, const std::shared_ptr<Journey>& journey) const {
+  const auto plan = [this, journey](Tensors&) {
+    if (journey->dispatch) return comm::Pending();
+    const Dispatch& dispatch = journey->dispatch.emplace(expert_group_, journey->decision);
+    if (Tensor& keys = journey->dropout_keys; keys.defined()) dispatch.SlotsToExperts(keys).Wait();
+    return comm::Pending();
+  };
+  const auto to_experts = [journey](Tensors& all) { return journey->dispatch->ToExperts(all); };
+  const auto from_experts = [journey](Tensors& all) { return journey->dispatch->FromExperts(all); };
+
+  chain.Exchange(0, plan, [](Tensors&) { return comm::Pending(); });
+  chain.Compute(1, [journey](Operations& operations, const Tensors& in) {
+    return nn::Chain::Result{{operations.Permute(in[0], journey->dispatch->copies())}};
+  });
+  chain.Exchange(2, to_experts, from_experts);
+  AppendExperts(chain, 2, [this, journey](Operations& operations, const Tensors& in) {
+    Dispatch& dispatch = *journey->dispatch;
+    const nn::Permutation& order = dispatch.from_slots();
+    const Tensor& keys = journey->dropout_keys;
+    return nn::Chain::Result{{RunExperts(
+        operations, {in[1], dispatch.FromCopies(), dispatch.groups(),
+                     operations.Permute(in[0].unsqueeze(1), order).squeeze(1),
+                     keys.defined() && order.moves() ? keys.take(order.source) : keys})}};
+  });
+  chain.Exchange(1, from_experts, to_experts);
   chain.Compute(2, [this, journey](Operations& operations, const Tensors& in) {
-    return nn::Chain::Result{{Combine(operations, *journey, in[0], in[1])}};
+    return nn::Chain::Result{{AddTo(in[0], operations, journey->rows, [&](const Tensor& base) {
+      return operations.Combine(in[1], journey->dispatch->copies(), base);
+    })}};
   });
 }
 
@@ -88,13 +136,12 @@ nn::Chain::Result MoeLayer::Route(Operations& operations, Tensors stack,
   if (shared_) add((*shared_)(operations, x, rows));
   if (dense_) {
     const Tensors shares = operations.Linear(x, *mixer_).softmax(1).chunk(2, 1);
-    weights = weights.mul(
-        operations.Permute(shares[0], decision.token_of_slot, decision.slot_of_choice).squeeze(1));
+    weights = weights.mul(operations.Permute(shares[0], decision.slots()).squeeze(1));
     add((*dense_)(operations, x, rows).mul(shares[1]).type_as(x));
   }
   stack.back() = residual;
-  stack.push_back(operations.Permute(x, decision.token_of_slot, decision.slot_of_choice));
   stack.push_back(weights);
+  stack.push_back(x);
   return {std::move(stack), loss, loss.defined() ? account.loss_gradient : Tensor()};
 }
 
@@ -116,53 +163,27 @@ void MoeLayer::Prepare(Journey& journey) const {
     sizes = sizes.clone();
     sizes[-1].add_(slots).sub_(decision.counts.sum());
   }
-  journey.local.emplace(sizes);
+  journey.local = std::make_shared<kernels::RowGroups>(sizes);
 }
 
-comm::Pending MoeLayer::ToExperts(Journey& journey, Tensors& tensors) const {
-  if (journey.dispatch) return journey.dispatch->ToExperts(tensors);
-  const Dispatch& dispatch = journey.dispatch.emplace(expert_group_, journey.decision.counts,
-                                                      journey.decision.token_of_slot.size(0));
-  comm::Pending pending = dispatch.ToExperts(tensors);
-  if (journey.dropout_keys.defined()) {
-    Tensors keys = {journey.dropout_keys};
-    pending.Add(dispatch.ToExperts(keys));
-    journey.dropout_keys = keys[0];
-  }
-  return pending;
-}
-
-Tensor MoeLayer::RunExperts(Operations& operations, const Journey& journey, Tensor rows,
-                            Tensor weights) const {
-  const std::optional<Dispatch>& dispatch = journey.dispatch;
-  const kernels::RowGroups& groups = dispatch ? dispatch->groups() : *journey.local;
-  const bool reorder = dispatch && dispatch->source().defined();
-  if (reorder) {
-    rows = operations.Permute(rows, dispatch->source(), dispatch->destinations());
-    weights = operations.Permute(weights.unsqueeze(1), dispatch->source(), dispatch->destinations())
-                  .squeeze(1);
-  }
+Tensor MoeLayer::RunExperts(Operations& operations, const Work& work) const {
   // Weighting before the last product, not after, spares keeping the experts' outputs for backward.
-  Tensor hidden = Activate(operations, model_.activation(),
-                           operations.GroupedLinear(rows, gate_up_, groups), weights);
-  if (const Tensor& keys = journey.dropout_keys; keys.defined()) {
-    hidden = operations.Dropout(hidden, model_.activation_dropout(),
-                                reorder ? keys.take(dispatch->source()) : keys);
+  nn::Operand hidden =
+      Activate(operations, model_.activation(),
+               operations.GroupedLinear(work.rows, gate_up_, work.groups, {.permute = work.slots}),
+               work.weights);
+  if (work.dropout_keys.defined()) {
+    hidden = operations.Dropout(hidden.value, model_.activation_dropout(), work.dropout_keys);
   }
-  const Tensor output = operations.GroupedLinear(hidden, down_, groups);
-  return reorder ? operations.Combine(output, dispatch->source(), dispatch->destinations())
-                 : output;
+  return operations.GroupedLinear(hidden, down_, work.groups,
+                                  {.combine = work.slots, .base = work.base});
 }
 
-Tensor MoeLayer::Combine(Operations& operations, const Journey& journey, const Tensor& residual,
-                         const Tensor& outputs) const {
-  const Decision& decision = journey.decision;
-  if (journey.rows.InTraining(model_.dropout()) == 0) {
-    return operations.Combine(outputs, decision.token_of_slot, decision.slot_of_choice, residual);
-  }
-  return residual.add(operations.Dropout(
-      operations.Combine(outputs, decision.token_of_slot, decision.slot_of_choice),
-      model_.dropout(), journey.rows, Site::kFeedForwardOutput));
+Tensor MoeLayer::AddTo(const Tensor& residual, Operations& operations, const nn::TokenRows& rows,
+                       const std::function<Tensor(const Tensor&)>& sum) const {
+  if (rows.InTraining(model_.dropout()) == 0) return sum(residual);
+  return residual.add(
+      operations.Dropout(sum({}), model_.dropout(), rows, Site::kFeedForwardOutput));
 }
 
 }  // namespace baton::moe

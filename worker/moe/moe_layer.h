@@ -2,6 +2,7 @@
 #define BATON_WORKER_MOE_MOE_LAYER_H_
 
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "baton/v1/job.pb.h"
@@ -33,15 +34,19 @@ class MoeLayer {
 
  private:
   struct Journey;
+  struct Work;
 
   nn::Chain::Result Route(nn::Operations& operations, nn::Tensors stack,
                           const RouterAccount& account, Journey& journey) const;
   void Prepare(Journey& journey) const;
-  comm::Pending ToExperts(Journey& journey, nn::Tensors& tensors) const;
-  nn::Tensor RunExperts(nn::Operations& operations, const Journey& journey, nn::Tensor rows,
-                        nn::Tensor weights) const;
-  nn::Tensor Combine(nn::Operations& operations, const Journey& journey, const nn::Tensor& residual,
-                     const nn::Tensor& outputs) const;
+  void AppendExperts(nn::Chain& chain, int inputs, const nn::Chain::Computation& experts) const;
+  void AppendLocal(nn::Chain& chain, const std::shared_ptr<Journey>& journey) const;
+  void AppendSpread(nn::Chain& chain, const std::shared_ptr<Journey>& journey) const;
+  nn::Tensor RunExperts(nn::Operations& operations, const Work& work) const;
+  // Adds the result of `sum`, after any dropout, to `residual`. Where it can, `sum` does so itself.
+  nn::Tensor AddTo(const nn::Tensor& residual, nn::Operations& operations,
+                   const nn::TokenRows& rows,
+                   const std::function<nn::Tensor(const nn::Tensor& base)>& sum) const;
 
   const v1::Model& model_;
   const comm::Communicator& expert_group_;

@@ -124,8 +124,8 @@ Router::Result Router::RouteInSteps(const Call& call, const Tensor& input,
   }
   if (decision.kept.defined()) weights = weights.where(decision.kept, 0);
   return {call.operations
-              .Permute(weights.view({-1, 1}), decision.choice_of_slot,
-                       decision.slot_of_choice.view({-1, 1}))
+              .Permute(weights.view({-1, 1}),
+                       {decision.choice_of_slot, decision.slot_of_choice.view({-1, 1})})
               .squeeze(1),
           loss};
 }

@@ -37,6 +37,8 @@ struct Decision {
   // The balance loss's gradient by each probability.
   nn::Tensor balance_factors;
 
+  // From tokens to slots.
+  nn::Permutation slots() const { return {token_of_slot, slot_of_choice}; }
   bool made() const { return experts.defined(); }
 };
 

@@ -26,6 +26,7 @@ cc_library(
         "autograd.cc",
         "chain.cc",
         "documents.cc",
+        "linear.cc",
         "operations.cc",
         "token_rows.cc",
         "trace.cc",
@@ -46,6 +47,7 @@ cc_library(
         ":parameter",
         "//base:stable_hash",
         "//kernels",
+        "//spec:logits",
         "//worker/comm",
     ],
 )

@@ -126,18 +126,38 @@ Tensor WithDropout(const Operations& operations, const Heads& heads, const Atten
       .transpose(1, 2);
 }
 
+Tensor WithKernel(const kernels::CausalAttention& attention, const Heads& heads,
+                  const AttendOptions& options) {
+  const Heads inputs{Plain(heads.query), Plain(heads.key), Plain(heads.value)};
+  const kernels::CausalAttention::Options settings{
+      options.scale, options.documents == nullptr ? Tensor() : options.documents->starts()};
+  const auto [output, log_sum_exp] = attention.Attend(inputs, settings);
+  return Differentiable(
+      {heads.query, heads.key, heads.value}, {output}, [=, &attention](const Tensors& gradients) {
+        const auto [query, key, value] =
+            attention.AttendBackward(Plain(gradients[0]), inputs, log_sum_exp, settings);
+        return Tensors{query, key, value};
+      })[0];
+}
+
 }  // namespace
 
 Tensor Attend(const Operations& operations, const Heads& heads, AttendOptions options) {
   const Tensor& query = heads.query;
   const int64_t queries = query.size(1);
   const int64_t keys = heads.key.size(1);
-  // The CPU has no kernel for sequences of different lengths, and dropout keeps all scores anyway.
+  const bool only_causal =
+      options.causal && !options.bias.defined() && options.dropout == 0 && queries == keys;
+  if (const kernels::CausalAttention* own = operations.attention(); own != nullptr && only_causal) {
+    return WithKernel(*own, heads, options).flatten(2).flatten(0, 1);
+  }
+  // LibTorch has no CPU kernel for sequences of different lengths, and dropout keeps all scores
+  // anyway.
   if (options.documents != nullptr && (query.is_cpu() || options.dropout > 0)) {
     options.bias = std::exchange(options.documents, nullptr)->Mask(query.scalar_type());
     options.causal = false;
   }
-  if (options.causal && (options.bias.defined() || options.dropout > 0 || queries != keys)) {
+  if (options.causal && !only_causal) {
     const Tensor future = query.new_full({queries, keys}, Hidden(query.scalar_type()), at::kFloat)
                               .triu(keys - queries + 1);
     options.bias = options.bias.defined() ? options.bias.add(future) : future;

@@ -25,8 +25,8 @@ struct AttendOptions {
   Tensor dropout_keys = {};
 };
 
-// Returns [batch * queries, heads * the size of a value]. On an accelerator, only a bias or dropout
-// takes memory for queries x keys.
+// Returns [batch * queries, heads * the size of a value]. Only a bias, dropout, or documents on a
+// CPU without Baton's own kernel take memory for queries x keys.
 Tensor Attend(const Operations& operations, const kernels::Heads& heads, AttendOptions options);
 
 }  // namespace baton::nn

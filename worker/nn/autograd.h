@@ -15,6 +15,9 @@ using Tensors = std::vector<Tensor>;
 // may be strided. It runs once, on a GPU in another thread, and is then freed with all it holds.
 using BackwardFunction = std::function<Tensors(Tensors)>;
 
+// What kernels take: contiguous, and unseen by autograd.
+inline Tensor Plain(const Tensor& x) { return x.defined() ? x.variable_data().contiguous() : x; }
+
 // Returns `outputs`, which were computed outside autograd, as functions of `inputs`. They are
 // differentiable even without inputs, since a backward function may write a parameter's gradient.
 // Does nothing while gradients are off.

@@ -133,7 +133,7 @@ bool Chain::Start(const Transfer& transfer, int inputs, std::string_view pass) {
   trace_.Follow("all-to-all", pass, name_, in_flight_);
   Push(std::move(tensors));
   timer_.Enter(outer);
-  return true;
+  return !in_flight_.empty();
 }
 
 void Chain::FinishExchange() {

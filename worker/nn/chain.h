@@ -31,7 +31,8 @@ class Chain {
   };
   using Computation = std::function<Result(Operations&, const Tensors& inputs)>;
 
-  // Starts an exchange, and replaces each tensor with the one that will arrive.
+  // Starts an exchange, and replaces each tensor with the one that will arrive. The pass goes on at
+  // once if nothing is left in flight.
   using Transfer = std::function<comm::Pending(Tensors&)>;
 
   // `name` labels the chain's work in the trace.

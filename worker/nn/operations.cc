@@ -1,15 +1,9 @@
 #include "worker/nn/operations.h"
 
-#include <ATen/ops/stack.h>
-
-#include <memory>
 #include <utility>
 
 namespace baton::nn {
 namespace {
-
-// What kernels take: contiguous, and unseen by autograd.
-Tensor Plain(const Tensor& x) { return x.defined() ? x.variable_data().contiguous() : x; }
 
 Tensor Gather(const Tensor& rows, const comm::Communicator& group) {
   Tensor all = rows.new_empty({rows.size(0) * group.size(), rows.size(1)});
@@ -37,34 +31,6 @@ void Operations::WithWeightGradients(std::function<void()> action) {
 void Operations::ComputeWeightGradients() {
   for (auto& compute : deferred_) std::exchange(compute, nullptr)();
   deferred_.clear();
-}
-
-Tensor Operations::Linear(const Tensor& x, Parameter& weight) {
-  return Multiply(x, weight, nullptr);
-}
-
-Tensor Operations::GroupedLinear(const Tensor& x, Parameter& weight,
-                                 const kernels::RowGroups& rows) {
-  return Multiply(x, weight, &rows);
-}
-
-Tensor Operations::Multiply(const Tensor& x, Parameter& weight, Products::Rows rows) {
-  const Products* products = weight.products == nullptr ? &plain_ : weight.products;
-  const int64_t outputs_start = rows == nullptr ? 0 : 1;
-  const Tensor matrix = weight.weight.flatten(outputs_start, -2);
-  const Tensor input = Plain(x);
-  const Tensor output = products->Output(input.type_as(matrix), matrix, rows);
-  // Copied only now, so that it brings the host's sizes if the product fetched them.
-  const auto kept = rows == nullptr ? nullptr : std::make_shared<kernels::RowGroups>(*rows);
-  return Differentiable({x}, {output}, [=, this, &weight](const Tensors& gradients) {
-    const Tensor gradient = Plain(gradients[0]);
-    const Tensor result = products->InputGradient(gradient, matrix, kept.get());
-    WithWeightGradients([=, &weight] {
-      products->WeightGradient(gradient, input.type_as(matrix), kept.get(),
-                               weight.gradient.flatten(outputs_start, -2), weight.NextWrite());
-    });
-    return Tensors{result.type_as(input)};
-  })[0];
 }
 
 Tensor Operations::Embed(const Tensor& tokens, Parameter& table) {
@@ -147,55 +113,37 @@ kernels::Routing Operations::Route(const Tensor& logits, const kernels::RouterOp
   return routing;
 }
 
-Tensor Operations::Permute(const Tensor& x, const Tensor& source, const Tensor& destinations) {
-  const Tensor output = kernels_.GatherRows(Plain(x), source);
+Tensor Operations::Permute(const Tensor& x, const Permutation& permutation) {
+  if (!permutation.moves()) return x;
+  const Tensor output = kernels_.GatherRows(Plain(x), permutation.source);
   return Differentiable({x}, {output}, [=, this](const Tensors& gradients) {
-    return Tensors{kernels_.SumRows(Plain(gradients[0]), destinations, {})};
+    return Tensors{kernels_.SumRows(Plain(gradients[0]), permutation.destinations, {})};
   })[0];
 }
 
-Tensor Operations::Combine(const Tensor& x, const Tensor& source, const Tensor& destinations,
-                           const Tensor& base) {
-  const Tensor output = kernels_.SumRows(Plain(x), destinations, Plain(base));
+Tensor Operations::Combine(const Tensor& x, const Permutation& permutation, const Tensor& base) {
+  const Tensor output = kernels_.SumRows(Plain(x), permutation.destinations, Plain(base));
   return Differentiable({x, base}, {output}, [=, this](const Tensors& gradients) {
-    return Tensors{kernels_.GatherRows(Plain(gradients[0]), source), gradients[0]};
+    return Tensors{kernels_.GatherRows(Plain(gradients[0]), permutation.source), gradients[0]};
   })[0];
 }
 
-Tensor Operations::SwiGlu(const Tensor& gate_up, const Tensor& weights) {
+Operand Operations::SwiGlu(const Tensor& gate_up, const Tensor& weights) {
   const Tensor input = Plain(gate_up);
   const Tensor scales = Plain(weights);
-  const Tensor output = kernels_.SwiGlu(input, scales);
-  return Differentiable({gate_up, weights}, {output}, [=, this](const Tensors& gradients) {
+  const auto make = [=, this] { return kernels_.SwiGlu(input, scales); };
+  const auto backward = [=, this](const Tensors& gradients) {
     const kernels::SwiGluGradients result =
         kernels_.SwiGluBackward(Plain(gradients[0]), input, scales);
     return Tensors{result.gate_up, result.weights};
-  })[0];
+  };
+  return {Differentiable({gate_up, weights}, {make()}, backward)[0], make};
 }
 
 Tensor Operations::Dropout(const Tensor& x, double rate, const Tensor& keys,
                            int64_t first_column) const {
   const Tensor dropped = kernels_.Uniform(keys.contiguous(), first_column, x.size(1)).lt(rate);
   return x.mul(1 / (1 - rate)).masked_fill_(dropped, 0);
-}
-
-Tensor Operations::CrossEntropy(const Tensor& logits, const Tensor& targets, int64_t first_token,
-                                const comm::Communicator& group) {
-  const Tensor buffer = Plain(logits);
-  const Tensor labels = targets.sub(first_token);
-  auto [log_sum_exp, target_logit] = kernels_.CrossEntropy(buffer, labels);
-  if (group.connected()) {
-    const Tensor terms =
-        Gather(at::stack({log_sum_exp, target_logit}), group).view({group.size(), 2, -1});
-    log_sum_exp = terms.select(1, 0).logsumexp(0);
-    target_logit = terms.select(1, 1).sum(0);
-  }
-  const Tensor counted = targets.ne(kIgnoredTarget);
-  const Tensor loss = log_sum_exp.sub(target_logit).where(counted, 0).sum();
-  return Differentiable({logits}, {loss}, [=, this](const Tensors& gradients) {
-    kernels_.CrossEntropyBackward(counted.mul(gradients[0]), buffer, log_sum_exp, labels);
-    return Tensors{buffer};
-  })[0];
 }
 
 }  // namespace baton::nn

@@ -2,6 +2,8 @@
 #define BATON_WORKER_NN_OPERATIONS_H_
 
 #include <functional>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "kernels/kernels.h"
@@ -16,6 +18,38 @@ namespace baton::nn {
 // A target that adds nothing to the loss.
 inline constexpr int64_t kIgnoredTarget = -1;
 
+// Shared, so that all of a layer's products fetch the sizes to the host at most once.
+using SharedGroups = std::shared_ptr<const kernels::RowGroups>;
+
+// Moves rows, with any number of copies of each. Without a `source` it leaves them as they are.
+struct Permutation {
+  // For each row of the result, the row that it copies.
+  Tensor source = {};
+  // [rows before, the most copies]: where each one's copies are, and then kernels::kNoRow.
+  Tensor destinations = {};
+
+  bool moves() const { return source.defined(); }
+};
+
+// The input of a product. One that is cheap to make again is not kept for the weight's gradient.
+struct Operand {
+  Operand(Tensor value, std::function<Tensor()> remake = {})  // NOLINT(google-explicit-constructor)
+      : value(std::move(value)), remake(std::move(remake)) {}
+
+  Tensor value;
+  std::function<Tensor()> remake;
+};
+
+// What a grouped product does at its two ends. It keeps neither the permuted input nor the permuted
+// gradient of its output, and on some devices never makes them.
+struct Ends {
+  // As Operations::Permute.
+  Permutation permute = {};
+  // As Operations::Combine.
+  Permutation combine = {};
+  Tensor base = {};
+};
+
 // The differentiable operations of one microbatch. It must outlive their backward.
 class Operations {
  public:
@@ -25,9 +59,10 @@ class Operations {
 
   // Every product with a weight is one of these two. The weight's dimensions before the last are
   // the outputs; x is [rows, inputs], and is converted to the weight's dtype.
-  Tensor Linear(const Tensor& x, Parameter& weight);
+  Tensor Linear(const Operand& x, Parameter& weight);
   // As Linear, with one weight for each group along the first dimension.
-  Tensor GroupedLinear(const Tensor& x, Parameter& weight, const kernels::RowGroups& rows);
+  Tensor GroupedLinear(const Operand& x, Parameter& weight, const SharedGroups& rows,
+                       const Ends& ends);
 
   // Makes the backward of those two keep their weight gradients for ComputeWeightGradients.
   void DeferWeightGradients() { defer_ = true; }
@@ -58,13 +93,11 @@ class Operations {
   kernels::Routing Route(const Tensor& logits, const kernels::RouterOptions& options,
                          const Tensor& chosen);
 
-  // x[source]. Row i of x goes to the rows in destinations[i], of shape [rows of x, copies].
-  Tensor Permute(const Tensor& x, const Tensor& source, const Tensor& destinations);
+  Tensor Permute(const Tensor& x, const Permutation& permutation);
   // Undoes Permute: sums the copies of each row, and adds `base` if it is defined.
-  Tensor Combine(const Tensor& x, const Tensor& source, const Tensor& destinations,
-                 const Tensor& base = {});
+  Tensor Combine(const Tensor& x, const Permutation& permutation, const Tensor& base = {});
 
-  Tensor SwiGlu(const Tensor& gate_up, const Tensor& weights);
+  Operand SwiGlu(const Tensor& gate_up, const Tensor& weights);
 
   Tensor Uniform(const Tensor& keys, int64_t count) const {
     return kernels_.Uniform(keys.contiguous(), 0, count);
@@ -77,13 +110,20 @@ class Operations {
     return rows.InTraining(rate) > 0 ? Dropout(x, rate, rows.OwnKeys(site)) : x;
   }
 
-  // The sum over rows, the same on all of `group`, whose ranks each have the logits of the tokens
-  // from their `first_token` on. Its backward overwrites the logits.
-  Tensor CrossEntropy(const Tensor& logits, const Tensor& targets, int64_t first_token,
-                      const comm::Communicator& group);
+  // Adds the cross-entropy of Linear(x, weight), summed over rows, to the fp64 `total` if that is
+  // defined. Each rank of `group` has part of the vocabulary. Only a few rows' logits exist at a
+  // time: with gradients on, all the work is left to the backward, which needs them too. The result
+  // stands for the loss in the graph, and has no value.
+  Tensor OutputLoss(const Tensor& x, Parameter& weight, const Tensor& targets,
+                    const comm::Communicator& group, const Tensor& total);
+
+  // Null where LibTorch's is used.
+  const kernels::CausalAttention* attention() const { return kernels_.attention(); }
 
  private:
-  Tensor Multiply(const Tensor& x, Parameter& weight, Products::Rows rows);
+  class Product;
+
+  Tensor Multiply(const Operand& x, Parameter& weight, const SharedGroups& rows, const Ends& ends);
 
   const kernels::Kernels& kernels_;
   const PlainProducts plain_;

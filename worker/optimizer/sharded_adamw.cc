@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "worker/optimizer/zero.h"
+
 namespace baton::optimizer {
 namespace {
 
@@ -30,11 +32,24 @@ void AppendSlices(const nn::Bucket& bucket, schedules::Range range,
   }
 }
 
+void AppendJoined(const at::Tensor& next, std::vector<at::Tensor>& runs) {
+  if (!runs.empty()) {
+    at::Tensor& last = runs.back();
+    const int64_t length = last.size(0) + next.size(0);
+    if (last.is_alias_of(next) && last.storage_offset() + last.size(0) == next.storage_offset() &&
+        length <= kLongestSlice) {
+      last = last.as_strided({length}, {1});
+      return;
+    }
+  }
+  runs.push_back(next);
+}
+
 }  // namespace
 
 ShardedAdamW::ShardedAdamW(v1::Optimizer settings, const nn::ParameterStore& parameters,
-                           const Zero& zero, const kernels::Kernels& kernels)
-    : settings_(std::move(settings)), zero_(zero), kernels_(kernels) {
+                           const kernels::Kernels& kernels)
+    : settings_(std::move(settings)), buckets_(parameters.buckets()), kernels_(kernels) {
   for (const nn::Bucket& bucket : parameters.buckets()) {
     // fp32 weights are their own master copy.
     const at::Tensor master = bucket.held_weights.to(at::kFloat);
@@ -44,19 +59,22 @@ ShardedAdamW::ShardedAdamW(v1::Optimizer settings, const nn::ParameterStore& par
     const int index = bucket.replicas->index();
     AppendSlices(bucket, bucket.held, state, held_);
     AppendSlices(bucket, {index * part, (index + 1) * part}, state, owned_);
+    bucket_ends_.push_back(held_.size());
+  }
+  for (const Slice& slice : owned_) {
+    if (slice.parameter->declaration.is_trained()) AppendJoined(slice.gradient, measured_);
   }
 }
 
 void ShardedAdamW::Measure(const GradientMeasures& measures) const {
-  for (const Slice& slice : owned_) {
-    if (!slice.parameter->declaration.is_trained()) continue;
-    measures.squared_norm.add_(kernels_.SumOfSquares(slice.gradient));
+  for (const at::Tensor& gradient : measured_) {
+    measures.squared_norm.add_(kernels_.SumOfSquares(gradient));
     if (settings_.grad_norm_type() == v1::NORM_INF) {
-      const auto [lowest, highest] = slice.gradient.aminmax();
+      const auto [lowest, highest] = gradient.aminmax();
       measures.largest_magnitude.clamp_min_(highest.maximum(lowest.neg()));
     }
     if (settings_.count_zero_gradients()) {
-      measures.zeros.add_(slice.gradient.numel()).sub_(slice.gradient.count_nonzero());
+      measures.zeros.add_(gradient.numel()).sub_(gradient.count_nonzero());
     }
   }
 }
@@ -72,20 +90,27 @@ void ShardedAdamW::Update(double learning_rate, double gradient_norm, double los
     // The small term is that of PyTorch and Megatron.
     options.gradient_scale *= std::min(1.0, settings_.clip_grad_norm() / (gradient_norm + 1e-6));
   }
-  for (const Slice& slice : held_) {
-    if (!slice.parameter->declaration.is_trained()) continue;
+  ChangeWeights([&](const Slice& slice) {
+    if (!slice.parameter->declaration.is_trained()) return;
     options.weight_decay = slice.parameter->declaration.is_gain() ? 0 : settings_.weight_decay();
     kernels_.AdamW(slice.gradient, slice.state, slice.weights, options);
-  }
-  zero_.ShareWeights();
+  });
 }
 
 void ShardedAdamW::Restore(int64_t updates) {
   updates_ = updates;
-  for (const Slice& slice : held_) {
+  ChangeWeights([](const Slice& slice) {
     if (!slice.weights.is_alias_of(slice.state.master)) slice.weights.copy_(slice.state.master);
+  });
+}
+
+void ShardedAdamW::ChangeWeights(const std::function<void(const Slice&)>& change) const {
+  comm::Pending sharing;
+  for (size_t bucket = 0, next = 0; bucket < buckets_.size(); ++bucket) {
+    while (next < bucket_ends_[bucket]) change(held_[next++]);
+    sharing.Add(Zero::ShareWeights(buckets_[bucket]));
   }
-  zero_.ShareWeights();
+  sharing.Wait();
 }
 
 }  // namespace baton::optimizer

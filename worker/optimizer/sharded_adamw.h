@@ -2,12 +2,12 @@
 #define BATON_WORKER_OPTIMIZER_SHARDED_ADAMW_H_
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "baton/v1/job.pb.h"
 #include "kernels/kernels.h"
 #include "worker/nn/parameter.h"
-#include "worker/optimizer/zero.h"
 
 namespace baton::optimizer {
 
@@ -33,7 +33,7 @@ struct GradientMeasures {
 class ShardedAdamW {
  public:
   // The references must outlive the optimizer.
-  ShardedAdamW(v1::Optimizer settings, const nn::ParameterStore& parameters, const Zero& zero,
+  ShardedAdamW(v1::Optimizer settings, const nn::ParameterStore& parameters,
                const kernels::Kernels& kernels);
 
   // Measures the slices of the reduced gradient that this rank owns.
@@ -53,11 +53,19 @@ class ShardedAdamW {
   int64_t updates() const { return updates_; }
 
  private:
+  // Calls `change` for each held slice. A bucket's weights travel while the next is changed.
+  void ChangeWeights(const std::function<void(const Slice&)>& change) const;
+
   const v1::Optimizer settings_;
-  const Zero& zero_;
+  const std::vector<nn::Bucket>& buckets_;
   const kernels::Kernels& kernels_;
   std::vector<Slice> held_;
   std::vector<Slice> owned_;
+  // Where each bucket ends in held_.
+  std::vector<size_t> bucket_ends_;
+  // The trained ones of the owned gradients, with neighbours joined so that few kernels measure
+  // them.
+  std::vector<at::Tensor> measured_;
   int64_t updates_ = 0;
 };
 

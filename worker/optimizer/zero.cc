@@ -104,14 +104,9 @@ void Zero::Settle(State& state) {
   nn::Release(bucket.gradients);
 }
 
-void Zero::ShareWeights() const {
-  comm::Pending pending;
-  for (const State& state : states_) {
-    const nn::Bucket& bucket = *state.bucket;
-    if (HoldsAll(bucket) || bucket.transient_weights) continue;
-    pending.Add(bucket.replicas->AllGather(bucket.weights));
-  }
-  pending.Wait();
+comm::Pending Zero::ShareWeights(const nn::Bucket& bucket) {
+  if (HoldsAll(bucket) || bucket.transient_weights) return {};
+  return bucket.replicas->AllGather(bucket.weights);
 }
 
 }  // namespace baton::optimizer

@@ -34,7 +34,7 @@ class Zero {
   void FinishReductions(nn::Trace& trace);
 
   // Sends each rank's held_weights to the replicas that keep whole weights.
-  void ShareWeights() const;
+  static comm::Pending ShareWeights(const nn::Bucket& bucket);
 
  private:
   struct State {

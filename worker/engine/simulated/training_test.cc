@@ -134,13 +134,6 @@ constexpr std::string_view kExperts = "training { recompute: RECOMPUTE_EXPERTS }
 constexpr std::string_view kSplit = "parallelism { encoder_stages: 1 }";
 constexpr std::string_view kDropout =
     "model { dropout: 0.1 attention_dropout: 0.2 activation_dropout: 0.15 }";
-constexpr std::string_view kLatent = R"pb(
-  model {
-    num_kv_heads: 8
-    qk_norm: false
-    latent_attention { query_rank: 12 kv_rank: 10 rope_dim: 4 value_dim: 6 interleaved: true }
-  }
-)pb";
 // Rounding may flip a near tie between experts, which choosing all of them rules out.
 constexpr std::string_view kAllExperts = "model { moe { top_k: 4 } }";
 // It also grows with every layer of unscaled attention.
@@ -230,15 +223,6 @@ TEST(TrainingTest, MaskedDocumentsMatchWithoutAMask) {
   EXPECT_EQ(operations["tril"], 0);
 }
 
-// The norm of the difference of all gradients, over that of the expected ones.
-double GradientError(const Observation& actual, const Observation& expected) {
-  double squares = 0;
-  for (const auto& [name, gradient] : expected.gradients) {
-    squares += actual.gradients.at(name).sub(gradient).square().sum().item<double>();
-  }
-  return std::sqrt(squares) / expected.metrics().grad_norm();
-}
-
 // A difference in the last bit can round a value to another 8-bit code, which may then change a
 // scale and every code after it. That spares most weights, while a fault would spare none.
 void ExpectFp8MatchesTheCpu(Experiment plain, std::string_view recipe, bool native) {
@@ -292,11 +276,11 @@ TEST(TrainingTest, EachGroupedFp8ProductMatchesTheCpu) {
 }
 
 TEST(TrainingTest, GroupedModeDispatchesTheSameOperationsForAnyNumberOfExperts) {
-  // The experts are small because the optimizer sums a large gradient in two passes, not one.
+  // The optimizer sums a small gradient in one pass and a large one in two. These are all large.
   const Experiment layer = Gpt().With(kBf16).With(R"pb(
     model {
       num_layers: 1
-      moe { expert_hidden_size: 8 }
+      moe { expert_hidden_size: 32 }
     }
     training { micro_batch_size: 4 }
     parallelism { bucket_size: 1000000 }
