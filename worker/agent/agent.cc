@@ -25,6 +25,9 @@ namespace {
 
 // How long a stopping worker tries to deliver its last events.
 constexpr absl::Duration kReleaseTimeout = absl::Seconds(5);
+// A message wakes a dozen threads on its way to the controller's clients. For each of many short
+// steps, that would take several percent of the machine.
+constexpr absl::Duration kStepPace = absl::Milliseconds(500);
 
 v1::Hello Introduce(const std::string& name, const std::string& node, const SlotPlan& plan,
                     const EngineFile& engine) {
@@ -70,7 +73,7 @@ struct Agent::Parts {
   const SlotPlan plan;
   const absl::Duration stop_timeout;
   absl::once_flag stopped;
-  Outbox outbox;
+  Outbox outbox{{}, kStepPace};
   Ranks ranks;
   Connection connection;
 };

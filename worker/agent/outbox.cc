@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "utf8_validity.h"
+#include "worker/agent/awake_clock.h"
 #include "worker/agent/message_limits.h"
 
 namespace baton::agent {
@@ -71,6 +72,7 @@ void Outbox::Add(const RankKey& rank, v1::RankExit exit) {
 
 int64_t Outbox::Push(const RankKey& rank, v1::RankEvent event) {
   event.set_sequence(++last_sequence_);
+  if (!event.engine().has_step()) last_urgent_ = last_sequence_;
   *event.mutable_id() = IdOf(rank);
   backlog_.Push(std::move(event));
   return last_sequence_;
@@ -116,14 +118,20 @@ void Outbox::OpenStream(v1::Hello& hello) {
   }
 }
 
+bool Outbox::HasEventsToSend() const {
+  return backlog_.HasAfter(sent_) && (!pacing_ || last_urgent_ > sent_);
+}
+
 bool Outbox::CanAnswerNext() const {
-  return !stream_open_ || leaving_ != leaving_sent_ || !answers_.empty() ||
-         backlog_.HasAfter(sent_);
+  return !stream_open_ || leaving_ != leaving_sent_ || !answers_.empty() || HasEventsToSend();
 }
 
 std::optional<v1::AttachRequest> Outbox::Next(absl::Duration timeout) {
   absl::MutexLock lock(mutex_);
-  mutex_.AwaitWithTimeout(absl::Condition(this, &Outbox::CanAnswerNext), timeout);
+  const absl::Duration pause = steps_due_ - SteadyTime();
+  pacing_ = pause > absl::ZeroDuration();
+  mutex_.AwaitWithTimeout(absl::Condition(this, &Outbox::CanAnswerNext),
+                          pacing_ ? std::min(timeout, pause) : timeout);
   if (!stream_open_) return std::nullopt;
   v1::AttachRequest message;
   if (leaving_ != leaving_sent_) {
@@ -132,9 +140,11 @@ std::optional<v1::AttachRequest> Outbox::Next(absl::Duration timeout) {
   } else if (!answers_.empty()) {
     *message.mutable_examined() = std::move(answers_.front());
     answers_.pop_front();
-  } else if (backlog_.HasAfter(sent_)) {
+  } else if (HasEventsToSend()) {
     const auto& events = (*message.mutable_events() = backlog_.After(sent_)).events();
     sent_ = events.empty() ? last_sequence_ : events.rbegin()->sequence();
+    // What is left of a long backlog follows at once.
+    if (sent_ == last_sequence_ && sent_ > last_urgent_) steps_due_ = SteadyTime() + step_pace_;
   }
   return message;
 }

@@ -44,6 +44,29 @@ TEST(Outbox, RepeatsWhatWasNotAcknowledgedAndKeepsOnlyTheNewestExpertLoad) {
   EXPECT_FALSE(outbox.HoldsRanks());
 }
 
+TEST(Outbox, StepsThatFollowCloselyWaitForThePaceOrForAnotherEvent) {
+  const RankKey rank = {"job", 1, 0};
+  const auto step = ParseProto<v1::EngineEvent>("step {}");
+  for (const absl::Duration pace : {absl::Hours(1), absl::Milliseconds(1)}) {
+    Outbox outbox({}, pace);
+    v1::Hello hello;
+    outbox.OpenStream(hello);
+    outbox.Add(rank, step);
+    EXPECT_EQ(outbox.Next(kNoWait)->events().events_size(), 1);
+    outbox.Add(rank, step);
+    outbox.Add(rank, step);
+    if (pace < absl::Hours(1)) {
+      v1::AttachRequest message;
+      while (!message.has_events()) message = *outbox.Next(absl::InfiniteDuration());
+      EXPECT_EQ(message.events().events_size(), 2);
+    } else {
+      EXPECT_FALSE(outbox.Next(kNoWait)->has_events());
+      outbox.Add(rank, v1::RankExit());
+      EXPECT_EQ(outbox.Next(kNoWait)->events().events_size(), 3);
+    }
+  }
+}
+
 TEST(Outbox, SendsNoMessageThatTheControllerWouldRefuse) {
   constexpr int kSteps = 100'000;
   const RankKey rank = {"job", 1, 0};
