@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from speed import figures, inputs, workloads
+from comparison import figures, inputs, workloads
 
 MIB = 1 << 20
 RANKS = 4

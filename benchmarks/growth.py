@@ -10,11 +10,11 @@ import statistics
 from contextlib import ExitStack
 from dataclasses import replace
 
-from speed import inputs, usage
-from speed.figures import Table, describe, ratios
-from speed.race import race
-from speed.trainer import Trainer, baton
-from speed.workloads import FINE, SMALL, Workload
+from comparison import inputs, usage
+from comparison.figures import Table, describe, ratios
+from comparison.race import race
+from comparison.trainer import Trainer, baton
+from comparison.workloads import FINE, SMALL, Workload
 
 FACTOR = 10
 # Small enough that ten times as much still takes seconds.

@@ -10,8 +10,8 @@ import signal
 import sys
 
 import torch
-from speed import cases, limit, peer_environment
-from speed.report import Report
+from comparison import cases, limit, peer_environment
+from comparison.report import Report
 
 
 def main() -> None:

@@ -15,8 +15,8 @@ constexpr size_t kMiB = 1 << 20;
 TEST(BlockHeapTest, JoinsGapsAndTakesTheSmallestThatFits) {
   BlockHeap heap;
   heap.Free(heap.Allocate(16 * kMiB), 16 * kMiB);
-  std::vector<void*> blocks;
-  for (int i = 0; i < 8; ++i) blocks.push_back(heap.Allocate(2 * kMiB));
+  std::vector<void*> blocks(8);
+  for (void*& block : blocks) block = heap.Allocate(2 * kMiB);
   for (const int i : {0, 2, 1, 5}) heap.Free(blocks[i], 2 * kMiB);
   EXPECT_EQ(heap.Allocate(kMiB), blocks[5]);
   EXPECT_EQ(heap.Allocate(6 * kMiB), blocks[0]);
@@ -39,7 +39,7 @@ TEST(BlockHeapTest, BlocksOfChangingSizesNeverOverlapAndMemoryStaysFlat) {
   BlockHeap rival;
   ASSERT_NE(rival.Allocate(kMiB), nullptr);
   BlockHeap heap;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   size_t most = 0;
   for (int step = 0; step < 200; ++step) {
     std::vector<Block> blocks;

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from speed import peer_environment
+from comparison import peer_environment
 
 
 def _printed_number(command: list[str], variables: dict[str, str]) -> float:
@@ -16,7 +16,7 @@ def measure(threads: int) -> dict[str, float]:
     """FLOP/s, by whose product it is."""
     built = peer_environment.BENCHMARKS.parent / "bazel-bin/benchmarks/products"
     ours = [shutil.which("products") or str(built), "--largest"]
-    theirs = [sys.executable, "-m", "speed.peers.product"]
+    theirs = [sys.executable, "-m", "comparison.peers.product"]
     variables = {"OMP_NUM_THREADS": str(threads)}
     return {
         "Baton": _printed_number(ours, variables),

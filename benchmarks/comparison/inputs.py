@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import transformers
 
-from speed.workloads import Workload
+from comparison.workloads import Workload
 
 # No run reaches its last step, after which Baton would save a checkpoint.
 JOB_STEPS = 100_000

@@ -2,8 +2,8 @@
 
 import statistics
 
-from speed import race
-from speed.figures import Table, Target, describe, ratios
+from comparison import race
+from comparison.figures import Table, Target, describe, ratios
 
 _VERDICT = ["Target", "Met"]
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from speed import inputs, usage
-from speed.workloads import Workload
+from comparison import inputs, usage
+from comparison.workloads import Workload
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ def baton(name: str, workload: Workload, threads: int, **parallelism: Any) -> En
 def peer(
     name: str, program: str, workload: Workload, threads: int, ranks: int, variables: dict[str, str]
 ) -> Entrant:
-    """`program` is a module of speed.peers, with any arguments."""
+    """`program` is a module of comparison.peers, with any arguments."""
     environments = [
         variables | {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(ranks)}
         for rank in range(ranks)
     ]
-    command = [sys.executable, "-m", *f"speed.peers.{program}".split()]
+    command = [sys.executable, "-m", *f"comparison.peers.{program}".split()]
     return Entrant(name, workload, command, threads, environments=environments)
 
 

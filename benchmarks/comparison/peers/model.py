@@ -3,7 +3,7 @@
 import torch
 import transformers
 
-from speed.peers import job
+from comparison.peers import job
 
 
 def load() -> torch.nn.Module:

@@ -2,7 +2,7 @@
 
 import torch
 
-from speed.peers import grouped_product, job, model, row_sums
+from comparison.peers import grouped_product, job, model, row_sums
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.distributed import pipelining
 
-from speed.peers import grouped_product, job, model
+from comparison.peers import grouped_product, job, model
 
 
 class GlooStage(pipelining.PipelineStage):  # type: ignore[misc]

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from speed import usage
-from speed.trainer import Entrant, Trainer
+from comparison import usage
+from comparison.trainer import Entrant, Trainer
 
 WARM_UP_STEPS = 3
 # Sooner or later rounding decides a router's near tie, and two runs drift apart. So single losses

@@ -3,8 +3,8 @@
 import time
 from pathlib import Path
 
-from speed import usage
-from speed.trainer import Entrant, Trainer
+from comparison import usage
+from comparison.trainer import Entrant, Trainer
 
 SETTLING_STEPS = 20
 WINDOW_STEPS = 200

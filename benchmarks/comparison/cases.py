@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from speed import inputs, overheads, peer_environment
-from speed.figures import Target
-from speed.race import Result, race
-from speed.report import Report
-from speed.trainer import Entrant, baton, peer
-from speed.workloads import FINE, SHAPES, SMALL
+from comparison import inputs, overheads, peer_environment
+from comparison.figures import Target
+from comparison.race import Result, race
+from comparison.report import Report
+from comparison.trainer import Entrant, baton, peer
+from comparison.workloads import FINE, SHAPES, SMALL
 
 
 @dataclass(frozen=True)

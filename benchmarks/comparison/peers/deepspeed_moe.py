@@ -3,7 +3,7 @@
 import deepspeed
 import torch
 
-from speed.peers import job, model
+from comparison.peers import job, model
 
 
 def main() -> None:
