@@ -129,6 +129,7 @@ TEST(LocalMachineTest, RefusesAModelThatCannotFit) {
       vocab_size: 32000
       moe { num_experts: 8 top_k: 2 expert_hidden_size: 14336 }
     }
+    training { global_batch_size: 2 micro_batch_size: 1 }
     parallelism { data: 1 tensor: 1 pipeline: 1 expert: 1 }
     precision { dtype: DTYPE_FP32 }
   )pb");
