@@ -13,11 +13,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from comparison import figures, inputs, workloads
+from comparison import figures, inputs, usage, workloads
 
 MIB = 1 << 20
 RANKS = 4
@@ -117,33 +118,28 @@ class Sample:
     finished_steps: int
 
 
-def proc_numbers(pid: str, file: str) -> dict[str, int]:
-    rows = [line.split() for line in Path(f"/proc/{pid}/{file}").read_text().splitlines()]
-    return {row[0].rstrip(":"): int(row[1]) for row in rows if row[1:] and row[1].isdigit()}
-
-
-def ranks_of(run: subprocess.Popen[bytes]) -> list[str]:
-    children = subprocess.run(
-        ["pgrep", "--parent", str(run.pid), "baton-engine"], capture_output=True, text=True
-    )
-    return children.stdout.split()
+def ranks_of(run: subprocess.Popen[bytes]) -> list[int]:
+    ranks = []
+    for pid in usage.family(run.pid):
+        with suppress(OSError):
+            if Path(f"/proc/{pid}/cmdline").read_bytes().endswith(b"baton-engine\0"):
+                ranks.append(pid)
+    return ranks
 
 
 def watch(run: subprocess.Popen[bytes], folder: Path) -> list[list[Sample]]:
     """Returns each rank's samples, once the run has succeeded."""
-    pids: list[str] = []
+    pids: list[int] = []
     while run.poll() is None and len(pids := ranks_of(run)) < RANKS:
         time.sleep(0.01)
-    samples: dict[str, list[Sample]] = {pid: [] for pid in pids}
+    samples: dict[int, list[Sample]] = {pid: [] for pid in pids}
     metrics = folder / "metrics"
     while run.poll() is None:
         steps = metrics.read_text().count("\n") if metrics.exists() else 0
         for pid in pids:
-            try:
-                peak, io = proc_numbers(pid, "status")["VmHWM"] << 10, proc_numbers(pid, "io")
-            except (OSError, KeyError):
-                continue  # It has ended.
-            samples[pid].append(Sample(peak, io["rchar"], steps))
+            with suppress(OSError):  # It has ended.
+                peak = round(usage.peak_mib(pid) * MIB)
+                samples[pid].append(Sample(peak, usage.bytes_read(pid), steps))
         time.sleep(0.005)
     finish(run, folder)
     return list(samples.values())

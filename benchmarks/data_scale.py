@@ -7,18 +7,19 @@ of disk:  ./dev python benchmarks/data_scale.py
 import argparse
 import json
 import os
-import re
 import struct
 import subprocess
 import sys
 import tempfile
 import time
 from array import array
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, cycle, islice
 from pathlib import Path
 from random import Random
 
+from comparison.usage import bytes_read, family, peak_mib
 from rig import harness
 
 START_SECONDS = 30
@@ -41,15 +42,10 @@ class Usage:
 
     def sample(self, pid: int) -> None:
         folder = Path(f"/proc/{pid}")
-        try:
-            peak = re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())
-            self.mebibytes = max(self.mebibytes, int(peak[1]) / 1024 if peak else 0)
+        with suppress(OSError):  # It has ended.
+            self.mebibytes = max(self.mebibytes, peak_mib(pid))
             self.descriptors = max(self.descriptors, len(list((folder / "fd").iterdir())))
             self.mappings = max(self.mappings, (folder / "maps").read_text().count("\n"))
-        except OSError:
-            return
-        for child in harness.children(pid):
-            self.sample(child)
 
     def row(self, case: str) -> str:
         return (
@@ -58,22 +54,18 @@ class Usage:
         )
 
 
-def bytes_read() -> int:
-    """By this process and by those that it has waited for."""
-    return int(Path("/proc/self/io").read_text().split()[1])
-
-
 def measure(*arguments: object) -> Usage:
     """Runs `baton`, and samples its processes about twenty times a second."""
     usage = Usage()
-    read_before, started = bytes_read(), time.monotonic()
+    read_before, started = bytes_read(os.getpid()), time.monotonic()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(["baton", *map(str, arguments)], stdout=log, stderr=log)
         while process.poll() is None:
-            usage.sample(process.pid)
+            for pid in family(process.pid):
+                usage.sample(pid)
             time.sleep(0.05)
         usage.seconds = time.monotonic() - started
-        usage.mebibytes_read = (bytes_read() - read_before) / 2**20
+        usage.mebibytes_read = (bytes_read(os.getpid()) - read_before) / 2**20
         log.seek(0)
         assert process.returncode == 0, log.read()
     return usage

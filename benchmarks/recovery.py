@@ -14,8 +14,6 @@ from rig import cluster as clusters
 from rig import start_cluster
 
 TARGET_SECONDS = 5
-# Jobs that were queued before the controller started get this long to find their workers.
-SETTLING_SECONDS = 4
 
 CASES = {
     "one worker of two": clusters.TWO_RANKS,
@@ -48,7 +46,6 @@ def measure(layout: dict[str, int], kills: int) -> list[float]:
         for _ in range(ranks):
             cluster.start_worker(next(names))
         cluster.submit(parallelism=layout, training=clusters.ENDLESS, checkpoint={"interval": 10})
-        time.sleep(SETTLING_SECONDS)
         for kill in range(kills):
             cluster.start_worker(next(names))
             # A newer checkpoint, so that no back-off is left from the previous kill.

@@ -1,4 +1,4 @@
-"""The tests' cluster of real processes, for the benchmarks that disturb one."""
+"""What the benchmarks borrow from the tests, such as a cluster of real processes."""
 
 import shutil
 import sys

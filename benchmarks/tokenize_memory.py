@@ -22,6 +22,7 @@ from pathlib import Path
 
 import huggingface_hub
 import tokenizers
+from comparison import usage
 
 MIB = 1 << 20
 # The tokenizers' heaps differ by a few MiB between equal runs.
@@ -68,18 +69,14 @@ class Run:
 
 def note_peaks(pid: int, peaks: dict[int, int]) -> None:
     """Records the most that a process, and each below it, has had resident."""
-    with suppress(OSError):
-        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-            if line.startswith("VmHWM:"):
-                peaks[pid] = int(line.split()[1]) * 1024
-        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in listing.read_text().split():
-                note_peaks(int(child), peaks)
+    for member in usage.family(pid):
+        with suppress(OSError):  # It has ended.
+            peaks[member] = round(usage.peak_mib(member) * (1 << 20))
 
 
 def cpu_seconds_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 def tokenize(corpus: Path, tokenizer: str, workers: int) -> Run:
@@ -94,8 +91,6 @@ def tokenize(corpus: Path, tokenizer: str, workers: int) -> Run:
         seconds = time.monotonic() - start
         if process.returncode != 0:
             sys.exit("baton data tokenize failed")
-        if tokenizer != "bytes" and len(peaks) < 2:
-            sys.exit("this kernel's /proc lists no children, so the tokenizers went unmeasured")
         report = json.loads(process.communicate()[0])
     return Run(
         sum(peaks.values()), seconds, cpu_seconds_of_children() - cpu_start, report["documents"]

@@ -31,3 +31,9 @@ def read_tensors(directory, kind):
             box = tuple(slice(o, o + n) for o, n in zip(offsets, shape, strict=True))
             tensor[box] = torch.from_numpy(values).view(shape)
     return tensors
+
+
+def flip_last_byte(path):
+    contents = bytearray(path.read_bytes())
+    contents[-1] ^= 1
+    path.write_bytes(contents)

@@ -71,8 +71,9 @@ class FileFaults:
     def slow(self, operation, pattern, seconds, **options):
         return self._add(operation, pattern, "slow", round(seconds * 1e6), **options)
 
-    def fail(self, operation, pattern, error=errno.ENOSPC, **options):
-        return self._add(operation, pattern, "fail", error, **options)
+    def fail(self, operation, pattern, **options):
+        """The disk is full."""
+        return self._add(operation, pattern, "fail", errno.ENOSPC, **options)
 
     def kill(self, operation, pattern, times=1, **options):
         """SIGKILL before the operation, or halfway through a write. Only once, by default."""

@@ -4,6 +4,7 @@ import copy
 import functools
 import json
 import random
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 
+NO_EXPERTS = {"num_experts": 0, "top_k": None, "expert_hidden_size": None}
 TINY_JOB = {
     "name": "tiny",
     "seed": 7,
@@ -65,6 +67,14 @@ def baton(*arguments, status=0, timeout=180, **options):
     result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert status is None or result.returncode == status, f"{command}\n{result.stderr}"
     return result
+
+
+def baton_json(*arguments, **options):
+    return json.loads(baton(*arguments, "--json", **options).stdout)
+
+
+def shell_blocks(page):
+    return re.findall(r"(?ms)^```sh\n(.*?)^```$", (ROOT / "docs" / page).read_text())
 
 
 @functools.cache

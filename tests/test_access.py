@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cluster import ENDLESS, fetch
 from guarded import ROLES
-from harness import baton, children, wait_until, write_job
+from harness import baton, baton_json, children, wait_until, write_job
 from processes import listening_addresses
 
 
@@ -28,7 +28,7 @@ def test_a_job_trains_over_tls_and_no_token_leaks(guard, keys, tmp_path):
     assert b"BATON_TOKEN" not in Path(f"/proc/{engine}/environ").read_bytes()
     refusal = head.client("reader", "cancel", "tiny", status=1).stderr
     assert "needs the admin token, but got the reader token" in refusal
-    assert json.loads(baton("cancel", "tiny", "--json", env=admin).stdout)["state"] == "cancelled"
+    assert baton_json("cancel", "tiny", env=admin)["state"] == "cancelled"
 
     written = [head.controller.stderr_text(), worker.stderr_text(), worker.stdout_text(), refusal]
     written += [file.read_text("latin-1") for file in (tmp_path / "state").iterdir()]

@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 import subprocess
 
 import pytest
-from harness import ROOT, make_text
+from harness import ROOT, make_text, shell_blocks
 
-GENERATE, EXAMPLE = re.findall(r"(?ms)^```sh\n(.*?)^```$", (ROOT / "docs/api.md").read_text())
+GENERATE, EXAMPLE = shell_blocks("api.md")
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import signal
 
 import pytest
 import torch
-from checkpoint_files import latest_manifest, read_tensors
+from checkpoint_files import flip_last_byte, latest_manifest, read_tensors
 from cluster import ENDLESS, TWO_RANKS, losses
 from file_faults import FileFaults
-from harness import baton, read_metrics, train, wait_until, write_job
+from harness import baton, baton_json, read_metrics, train, wait_until, write_job
 
 SAVE_FILES = {
     "manifest.json",
@@ -37,12 +37,6 @@ def step_name(step):
     return f"step-{step:08}"
 
 
-def flip_last_byte(path):
-    contents = bytearray(path.read_bytes())
-    contents[-1] ^= 1
-    path.write_bytes(contents)
-
-
 def truncate(path):
     path.write_bytes(path.read_bytes()[:-100])
 
@@ -53,7 +47,7 @@ def replace_text(path, old, new):
 
 
 def checkpoint_json(*arguments, **options):
-    return json.loads(baton("checkpoint", *arguments, "--json", **options).stdout)
+    return baton_json("checkpoint", *arguments, **options)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 
 from cluster import ENDLESS, first_json_line, grpcurl
 from harness import baton, children, wait_until
@@ -40,26 +39,32 @@ def test_free_workers_are_checked_and_measured_and_a_busy_one_is_left_alone(clus
     assert "--controller requires --workers" in cluster.client("doctor", status=2).stderr
 
 
-def test_a_child_that_hangs_is_named_and_ended(cluster):
-    worker = cluster.start_worker("a")
-    doctor = cluster.start_client("doctor", "--workers", "--timeout", 2)
-    (child,) = wait_until(lambda: children(worker.pid), "the child", interval=0.001)
-    os.kill(child, signal.SIGSTOP)
-    assert doctor.wait(120) == 1
-    assert "no answer within 2s" in doctor.stdout_text()
+def start_worker_with(cluster, spawn, engine):
+    options = ("--device", "cpu", "--name", "a", "--engine", engine)
+    worker = spawn("baton", "worker", *options, "--controller", cluster.address)
+    cluster.await_worker("a")
+    return worker
+
+
+def engine_whose_doctor_runs(command, folder):
+    engine = folder / "engine"
+    engine.write_text(f'#!/bin/sh\n[ "$1" = --doctor ] || exec baton-engine\n{command}\n')
+    engine.chmod(0o755)
+    return engine
+
+
+def test_a_child_that_hangs_is_named_and_ended(cluster, spawn, tmp_path):
+    worker = start_worker_with(cluster, spawn, engine_whose_doctor_runs("exec sleep 200", tmp_path))
+    doctor = cluster.client("doctor", "--workers", "--timeout", 2, status=1)
+    assert "no answer within 2s" in doctor.stdout
     wait_until(lambda: not children(worker.pid), "the child to end")
 
 
 def test_a_child_that_cannot_be_ended_does_not_hold_up_its_worker(cluster, spawn, tmp_path):
     # Like a child that is stuck in a driver, the reader keeps the channel open after the kill.
     os.mkfifo(release := tmp_path / "release")
-    engine = tmp_path / "engine"
     stuck = f"setsid timeout 200 cat {release} & wait"
-    engine.write_text(f'#!/bin/sh\n[ "$1" = --doctor ] || exec baton-engine\n{stuck}\n')
-    engine.chmod(0o755)
-    options = ("--device", "cpu", "--name", "a", "--engine", engine)
-    spawn("baton", "worker", *options, "--controller", cluster.address)
-    cluster.await_worker("a")
+    start_worker_with(cluster, spawn, engine_whose_doctor_runs(stuck, tmp_path))
     assert "no answer" in cluster.client("doctor", "--workers", "--timeout", 1, status=1).stdout
     cluster.submit()
     cluster.client("wait", "tiny", "--timeout", 100)
@@ -68,9 +73,7 @@ def test_a_child_that_cannot_be_ended_does_not_hold_up_its_worker(cluster, spawn
 
 def test_the_engine_that_is_examined_is_the_one_that_ranks_run(cluster, spawn, tmp_path):
     engine = shutil.copy(shutil.which("baton-engine"), tmp_path)
-    options = ("--device", "cpu", "--name", "a", "--engine", engine)
-    spawn("baton", "worker", *options, "--controller", cluster.address)
-    cluster.await_worker("a")
+    start_worker_with(cluster, spawn, engine)
     os.remove(engine)
     assert ("kernels", "a", "ok") in summary(cluster.json("doctor", "--workers"))
 

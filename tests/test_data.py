@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import baton, train, write_job
+from harness import baton, baton_json, train, write_job
 from hub import download
 from token_files import MEGATRON, needs_megatron_files, write_pair
 
@@ -14,12 +14,8 @@ T5 = {"architecture": "t5", "num_kv_heads": None}
 FROZEN = {"learning_rate": 0}
 
 
-def report(*arguments):
-    return json.loads(baton(*arguments, "--json").stdout)
-
-
 def show(job, *flags):
-    return report("data", "show", job, *flags)["samples"]
+    return baton_json("data", "show", job, *flags)["samples"]
 
 
 def write_documents(prefix, documents, dtype="uint16"):
@@ -37,8 +33,8 @@ def test_files_from_megatron_read_exactly(tmp_path, name):
     prefix = MEGATRON / name
     documents = [json.loads(line) for line in Path(f"{prefix}.jsonl").read_text().splitlines()]
     for number, document in enumerate(documents):
-        assert report("data", "show", prefix, "--document", number)["tokens"] == document
-    stats = report("data", "stats", prefix)
+        assert baton_json("data", "show", prefix, "--document", number)["tokens"] == document
+    stats = baton_json("data", "stats", prefix)
     assert stats["documents"] == len(documents)
     assert stats["shortest_document"] == min(map(len, documents))
 
@@ -54,7 +50,7 @@ def test_files_from_megatron_read_exactly(tmp_path, name):
 
 def test_stats_and_show_describe_a_source(tmp_path):
     prefix = write_documents(tmp_path / "t", [[104, 105, 256], [], [7] * 9, [70_000] * 8], "int32")
-    stats = report("data", "stats", prefix)
+    stats = baton_json("data", "stats", prefix)
     assert (stats["tokens"], stats["mean_document"], stats["longest_document"]) == (20, 5, 9)
     assert [tuple(row.values()) for row in stats["document_lengths"]] == [
         (0, 0, 1),
@@ -83,8 +79,8 @@ def test_a_blend_gives_each_source_the_epochs_that_it_shows(tmp_path):
     assert all(sample["source"] == f"n{sample['tokens'][0]}" for sample in samples)
     drawn = Counter(sample["tokens"][0] for sample in samples)
 
-    shown = report("data", "stats", job)["sources"]
-    assert shown == report("validate", job)["sources"]
+    shown = baton_json("data", "stats", job)["sources"]
+    assert shown == baton_json("validate", job)["sources"]
     for number, source in enumerate(shown):
         assert drawn[number] == pytest.approx(96 * sources[number]["weight"] / 24, abs=2)
         assert source["epochs"] == drawn[number] / ((20 * (number + 1) - 1) // 16)
@@ -101,7 +97,7 @@ def test_show_and_stats_go_on_from_the_checkpoint(tmp_path):
     job = write_job(tmp_path, training={"steps": 3, "global_batch_size": 2})
     assert show(job, "--step", 2) == second
     assert [sample["position"] for sample in show(job, "--step", 3)] == [16, 17]
-    assert report("data", "stats", job)["sources"][0]["samples_drawn"] == 18
+    assert baton_json("data", "stats", job)["sources"][0]["samples_drawn"] == 18
     train(job)
     assert "batch size has changed" in baton("data", "show", job, status=2).stderr
 
@@ -142,7 +138,7 @@ def test_each_held_out_set_is_evaluated_on_its_own_samples(tmp_path):
     assert sorted(folder.iterdir()) == files
 
     # The job has ended, but it owes an evaluation on its new source.
-    ended = report("run", run("last"))
+    ended = baton_json("run", run("last"))
     assert ended["validation"]["sources"] == {"last": pytest.approx(final["test_loss"], rel=1e-5)}
     assert ended["validation"]["test_loss"] == final["test_loss"]
     assert (
@@ -176,7 +172,7 @@ def test_t5_samples_rebuild_the_text_of_a_real_tokenizer(tmp_path, name, first_s
     folder = download(name)
     data = {"tokenizer": str(folder), "sequence_length": 64, "shuffle": False}
     job = write_job(tmp_path, model=T5, data=data)
-    assert report("validate", job)["job"]["model"]["vocab_size"] == first_sentinel + 1
+    assert baton_json("validate", job)["job"]["model"]["vocab_size"] == first_sentinel + 1
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     text = tokenizer.encode((tmp_path / "corpus.txt").read_text(), add_special_tokens=False).ids
 

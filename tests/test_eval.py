@@ -1,12 +1,11 @@
 """`baton eval`, against what training reported and what transformers computes."""
 
-import json
 import math
 import shutil
 
 import pytest
 import torch
-from harness import baton, make_text, train, write_job
+from harness import baton, baton_json, make_text, train, write_job
 from safetensors.torch import load_file
 from tiny_models import load, logits_of, save_model
 
@@ -18,7 +17,7 @@ DATA = {
 
 
 def evaluate(*arguments):
-    return json.loads(baton("eval", *arguments, "--device", "cpu", "--json").stdout)
+    return baton_json("eval", *arguments, "--device", "cpu")
 
 
 def write_texts(folder):

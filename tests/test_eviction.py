@@ -57,7 +57,7 @@ def test_sigterm_during_a_save(cluster, unbroken):
     assert_goes_on_from(cluster, step, unbroken)
 
 
-def test_sigterm_during_an_evaluation(cluster):
+def test_an_evaluation_that_has_begun_outlasts_sigterm(cluster):
     leaving = start_pair(cluster)
     (cluster.folder / "corpus.txt").write_text(make_text(words=20_000))
     long_evaluation = {"data": {"split": [1, 1]}, "training": {"eval_interval": HELD_STEP}}

@@ -10,13 +10,12 @@ import torch
 import transformers
 from checkpoint_files import read_tensors
 from file_faults import FileFaults
-from harness import baton, make_text, merged, train, write_job
+from harness import NO_EXPERTS, baton, baton_json, make_text, merged, train, write_job
 from safetensors.torch import load_file
 from tiny_models import job_from, load, loss_of, samples, save_model
 
 VALIDATED = {"data": {"split": [9, 1]}, "training": {"steps": 3, "eval_samples": 8}}
 NO_CHANGE = {"training": {"steps": 1}, "optimizer": {"learning_rate": 0}}
-NO_EXPERTS = {"num_experts": 0, "top_k": None, "expert_hidden_size": None}
 LATENT = {
     "num_kv_heads": None,
     "head_dim": 12,
@@ -27,7 +26,7 @@ T5 = {"architecture": "t5", "num_kv_heads": None, "ffn_hidden_size": 24}
 
 
 def export(path, out, *flags):
-    return json.loads(baton("export", path, "--out", out, "--json", *flags).stdout)
+    return baton_json("export", path, "--out", out, *flags)
 
 
 def read_json(path):
@@ -172,7 +171,7 @@ def test_appended_sentinels_join_the_tokenizer(tmp_path):
 def tuned(tmp_path_factory):
     """A folder with a Mixtral `source`, its job `first`, and `second`, which starts from that."""
     root = tmp_path_factory.mktemp("tuned")
-    source = save_model("mixtral", root / "source")
+    source = save_model("mixtral", root / "source", num_hidden_layers=4)
     save_word_pieces(source)
     (source / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
     (source / "chat_template.jinja").write_text("{{ messages[0].content }} [SEP]")
@@ -198,8 +197,8 @@ def test_the_sources_files_are_carried_through_checkpoints(tmp_path, tuned):
     assert sorted(report["files"]) == sorted(file.name for file in out.iterdir())
     for name in [*CARRIED, "generation_config.json"]:
         assert (out / name).read_bytes() == (tuned / "source" / name).read_bytes()
-    # Two layers, and two experts a token.
-    changes = {"dtype": "bfloat16", "router_aux_loss_coef": 0.03}
+    # Four layers, and two experts a token.
+    changes = {"dtype": "bfloat16", "router_aux_loss_coef": 0.06}
     assert read_json(out / "config.json") == read_json(tuned / "source" / "config.json") | changes
 
 
@@ -226,7 +225,7 @@ def test_a_jobs_own_end_of_document_ends_generation(tmp_path, tuned):
 
 def test_a_job_inherits_the_tokenizer_unless_it_began_on_bytes(tmp_path, tuned):
     def tokenizer_of(job):
-        return json.loads(baton("validate", job, "--json").stdout)["job"]["data"]["tokenizer"]
+        return baton_json("validate", job)["job"]["data"]["tokenizer"]
 
     checkpoints = tuned / "first" / "tiny"
     assert tokenizer_of(job_from(tmp_path, checkpoints)) == str(tuned / "source")
@@ -290,8 +289,10 @@ def test_an_interrupted_export_leaves_no_model(tmp_path, tuned, spawn):
         stalled.wait()
         assert "another export is writing" in baton(*command, status=2).stderr
         process.send_signal(signal.SIGTERM)
-        baton("--version")  # Gives the signal time to arrive.
+        # So that the export is still writing when the signal is seen.
+        slow = faults.slow("write", "*/model-*", 0.5)
     assert process.wait() == 1
+    slow.lift()
     assert not list(out.parent.iterdir())
 
     with faults.kill("write", second_shard):

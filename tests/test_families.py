@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 from checkpoint_files import read_tensors
-from harness import baton, merged, train
+from harness import baton, baton_json, merged, train
 from safetensors.torch import load_file, save_file
 from tiny_models import (
     MODELS,
@@ -81,7 +81,7 @@ def test_logits_loss_and_gradients_match(tmp_path, name):
 
 
 def resolved(job):
-    return json.loads(baton("validate", job, "--json").stdout)["job"]["model"]
+    return baton_json("validate", job)["job"]["model"]
 
 
 @pytest.mark.parametrize("name", ["deepseek", "llama", "t5-gated"])

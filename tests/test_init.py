@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import baton, make_text, train
+from harness import baton, baton_json, make_text, train
 from tiny_models import load, save_model
 
 QUICK = ["--steps", 2, "--batch-size", 2]
@@ -18,8 +18,8 @@ def write_corpus(path, documents=60, key="text"):
 
 def init(folder, *arguments):
     """Runs it in `folder`, and returns the job file and the job that `validate` reads there."""
-    report = json.loads(baton("init", *arguments, "--json", cwd=folder).stdout)
-    check = json.loads(baton("validate", report["path"], "--json").stdout)
+    report = baton_json("init", *arguments, cwd=folder)
+    check = baton_json("validate", report["path"])
     assert check["job"] == report["job"]
     assert [problem for problem in check["problems"] if problem["severity"] != "note"] == []
     return folder / report["path"], check["job"]

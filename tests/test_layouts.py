@@ -11,6 +11,7 @@ from harness import (
     ROOT,
     TINY_JOB,
     baton,
+    baton_json,
     children,
     is_running,
     merged,
@@ -403,7 +404,7 @@ def test_ctrl_c_ends_verify_and_leaves_nothing(tmp_path, spawn):
 
 def test_a_gradient_that_is_not_finite_never_matches(tmp_path):
     job = write_job(tmp_path, model={"moe": {"z_loss_coeff": 1e38}, "init_std": 100})
-    report = json.loads(baton("verify", job, "--json", status=1).stdout)
+    report = baton_json("verify", job, status=1)
     assert report["skipped"]
     assert not report["matches"]
 
@@ -411,7 +412,7 @@ def test_a_gradient_that_is_not_finite_never_matches(tmp_path):
 @pytest.mark.parametrize("devices", [None, 2])
 def test_an_automatic_layout_runs(tmp_path, devices):
     job = write_job(tmp_path, parallelism="auto")
-    assert json.loads(baton("validate", job, "--json").stdout)["world_size"] is None
+    assert baton_json("validate", job)["world_size"] is None
     result = baton("run", job, "--json", *(["--devices", devices] if devices else []))
     assert "Chose the layout for " in result.stderr
     status = json.loads(result.stdout)

@@ -5,7 +5,7 @@ import os
 import struct
 
 import pytest
-from harness import baton
+from harness import baton, baton_json
 from token_files import MEGATRON, needs_megatron_files, read_documents, read_pair, write_pair
 
 # Sentences, a document without any, an empty one, and one longer than a block of the reader.
@@ -84,7 +84,7 @@ def test_verify_reads_the_whole_index_of_every_pair(tmp_path):
     (tmp_path / "b.idx").unlink()
     os.truncate(tmp_path / "c.bin", 8000)
 
-    report = json.loads(baton("data", "verify", "*", "--json", cwd=tmp_path, status=1).stdout)
+    report = baton_json("data", "verify", "*", cwd=tmp_path, status=1)
     errors = [file["error"] for file in report["files"]]
     assert "a.idx is damaged: sequence 501" in errors[0]
     assert "b.idx is missing" in errors[1]

@@ -8,6 +8,7 @@ import torch
 import transformers
 from checkpoint_files import read_tensors
 from harness import TINY_JOB, make_text, merged, require_device, train, write_job
+from tiny_models import load
 
 STEPS, BATCH, MICRO_BATCH, SEQUENCE = 10, 8, 1, 16
 LAYOUTS = [(1, 1), (2, 1), (2, 2), (4, 2), (4, 4)]
@@ -66,10 +67,6 @@ def published(tmp_path_factory):
     return folder_of
 
 
-def load(folder):
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).train()
-
-
 def samples(text, first, count):
     tokens = torch.tensor(list(text))
     return tokens.unfold(0, SEQUENCE + 1, SEQUENCE)[first : first + count]
@@ -86,7 +83,7 @@ def lm_loss(logits, tokens):
 @functools.cache
 def transformers_run(folder):
     """The loss and the gradient norm of each step, and the trained model."""
-    model = load(folder)
+    model = load(folder).train()
     groups = [
         {"params": [p for p in model.parameters() if p.dim() > 1], "weight_decay": WEIGHT_DECAY},
         {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0},

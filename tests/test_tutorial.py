@@ -4,13 +4,13 @@ import re
 import shutil
 import subprocess
 
-from harness import ROOT
+from harness import shell_blocks
 from hub import download
 
 
 def test_the_tutorial_ends_in_a_model_that_transformers_runs(tmp_path):
     download("google-t5/t5-small", weights=True)
-    blocks = re.findall(r"(?ms)^```sh\n(.*?)^```$", (ROOT / "docs/tutorial.md").read_text())
+    blocks = shell_blocks("tutorial.md")
     outputs = []
     for block in blocks:
         command = ["bash", "-euc", block]

@@ -1,12 +1,11 @@
 """Makes experts of dense models: tiny ones, and google-t5/t5-small with its real weights."""
 
-import json
 import shutil
 
 import pytest
 import torch
 from checkpoint_files import read_tensors
-from harness import baton, merged, train, write_job
+from harness import NO_EXPERTS, baton_json, merged, train, write_job
 from hub import download
 from tiny_models import job_from, load, loss_of, samples, save_model
 
@@ -38,16 +37,15 @@ def test_an_upcycled_folder_starts_where_it_was_and_can_be_exported(
     experts = read_tensors(tmp_path / "tiny", "weight")["layers.1.moe.down"]
     assert not torch.equal(experts[0], experts[1])
 
-    report = json.loads(baton("export", job, "--out", tmp_path / "out", "--json").stdout)
+    report = baton_json("export", job, "--out", tmp_path / "out")
     assert report["model_type"] == model_type
     loss = reference_loss(tmp_path / "out", job, "--split", "validation")
     assert loss == pytest.approx(metrics[-1]["validation_loss"], rel=0, abs=1e-4)
 
 
 def test_an_upcycled_checkpoint_resumes_even_without_the_dense_one(tmp_path):
-    no_experts = {"num_experts": 0, "top_k": None, "expert_hidden_size": None}
     frozen = {"training": {"steps": 1}, "optimizer": {"learning_rate": 0}}
-    model = {"init_std": 0.2, "moe": no_experts}
+    model = {"init_std": 0.2, "moe": NO_EXPERTS}
     (dense,) = train(write_job(tmp_path / "dense", model=model, **frozen))
 
     def run(name, steps):
@@ -79,7 +77,7 @@ def test_t5_small_matches_transformers_and_learns_once_upcycled(tmp_path):
     job = job_from(tmp_path, folder, **settings)
     first = reference_loss(folder, job, "--step", 1)
     held_out = reference_loss(folder, job, "--split", "validation")
-    report = json.loads(baton("eval", folder, "--job", job, "--json").stdout)
+    report = baton_json("eval", folder, "--job", job)
     assert report["loss"] == pytest.approx(held_out, rel=0, abs=1e-4)
 
     upcycled = {"upcycle": True, "moe": {"num_experts": 3, "top_k": 2, "layer_interval": 3}}

@@ -4,7 +4,7 @@ import json
 
 import torch
 import transformers
-from harness import TINY_JOB, baton, merged, write_job
+from harness import TINY_JOB, baton_json, merged, write_job
 
 PADDING = -1
 
@@ -154,7 +154,7 @@ def job_from(directory, init_from, **changes):
 
 def samples(job, *selection):
     """What `baton data show` selects, as tensors by key."""
-    shown = json.loads(baton("data", "show", job, *selection, "--json").stdout)["samples"]
+    shown = baton_json("data", "show", job, *selection)["samples"]
     keys = [key for key in ("tokens", "targets", "encoder_tokens") if key in shown[0]]
     return {key: torch.tensor([sample[key] for sample in shown]) for key in keys}
 

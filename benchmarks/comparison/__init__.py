@@ -1,1 +1,1 @@
-"""The parts of throughput.py and growth.py."""
+"""Workloads, peers and ways to measure, which the benchmarks share."""

@@ -1,7 +1,6 @@
 """The machine's limit: the speed of the best large matrix product."""
 
 import os
-import shutil
 import subprocess
 import sys
 
@@ -15,7 +14,7 @@ def _printed_number(command: list[str], variables: dict[str, str]) -> float:
 def measure(threads: int) -> dict[str, float]:
     """FLOP/s, by whose product it is."""
     built = peer_environment.BENCHMARKS.parent / "bazel-bin/benchmarks/products"
-    ours = [shutil.which("products") or str(built), "--largest"]
+    ours = [str(built), "--largest"]
     theirs = [sys.executable, "-m", "comparison.peers.product"]
     variables = {"OMP_NUM_THREADS": str(threads)}
     return {

@@ -20,7 +20,10 @@ def family(pid: int) -> list[int]:
 
 def _status_mib(pid: int, key: str) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(rf"^{key}:\s*(\d+) kB", status, re.MULTILINE)[0]) / 1024
+    found = re.search(rf"^{key}:\s*(\d+) kB", status, re.MULTILINE)
+    if found is None:
+        raise ProcessLookupError(f"process {pid} has ended")
+    return int(found[1]) / 1024
 
 
 def resident_mib(pid: int) -> float:
@@ -29,6 +32,11 @@ def resident_mib(pid: int) -> float:
 
 def peak_mib(pid: int) -> float:
     return _status_mib(pid, "VmHWM")
+
+
+def bytes_read(pid: int) -> int:
+    """By a process, and by those that it has waited for."""
+    return int(Path(f"/proc/{pid}/io").read_text().split()[1])
 
 
 def reset_peak(pid: int) -> None:
