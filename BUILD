@@ -5,7 +5,7 @@ genrule(
     name = "programs",
     srcs = [
         "//cli:baton",
-        "//worker/engine:baton-engine",
+        "//worker/engine/main:baton-engine",
     ],
     outs = [
         "bin/baton",

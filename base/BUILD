@@ -17,7 +17,10 @@ cc_library(
     name = "message_channel",
     srcs = ["message_channel.cc"],
     hdrs = ["message_channel.h"],
-    deps = ["@libs//:protobuf"],
+    deps = [
+        ":owned_fd",
+        "@libs//:protobuf",
+    ],
 )
 
 cc_library(
@@ -36,6 +39,7 @@ cc_library(
     srcs = ["address.cc"],
     hdrs = ["address.h"],
     deps = [
+        ":owned_fd",
         ":status_macros",
         "@libs//:absl",
     ],
@@ -51,6 +55,7 @@ cc_library(
     ],
     deps = [
         ":activity",
+        ":owned_fd",
         ":status_macros",
         "@libs//:absl",
     ],
@@ -67,29 +72,9 @@ cc_library(
     ],
 )
 
-cc_test(
-    name = "file_system_test",
-    srcs = ["file_system_test.cc"],
-    deps = [
-        ":file_faults",
-        ":file_system",
-        ":testing",
-    ],
-)
-
 cc_library(
     name = "stable_hash",
     hdrs = ["stable_hash.h"],
-)
-
-cc_test(
-    name = "address_test",
-    size = "small",
-    srcs = ["address_test.cc"],
-    deps = [
-        ":address",
-        ":testing",
-    ],
 )
 
 cc_library(
@@ -97,16 +82,6 @@ cc_library(
     srcs = ["terminal_text.cc"],
     hdrs = ["terminal_text.h"],
     deps = ["@libs//:protobuf"],
-)
-
-cc_test(
-    name = "terminal_text_test",
-    size = "small",
-    srcs = ["terminal_text_test.cc"],
-    deps = [
-        ":terminal_text",
-        ":testing",
-    ],
 )
 
 cc_library(
@@ -144,4 +119,72 @@ cc_library(
     name = "timestamps",
     hdrs = ["timestamps.h"],
     deps = ["@libs//:protobuf"],
+)
+
+cc_library(
+    name = "arithmetic",
+    hdrs = ["arithmetic.h"],
+)
+
+cc_library(
+    name = "owned_fd",
+    hdrs = ["owned_fd.h"],
+)
+
+cc_library(
+    name = "scratch_file",
+    srcs = ["scratch_file.cc"],
+    hdrs = ["scratch_file.h"],
+    deps = [
+        ":owned_fd",
+        "@libs//:absl",
+    ],
+)
+
+cc_library(
+    name = "machine",
+    srcs = ["machine.cc"],
+    hdrs = ["machine.h"],
+    deps = ["@libs//:absl"],
+)
+
+cc_library(
+    name = "child_process",
+    srcs = ["child_process.cc"],
+    hdrs = ["child_process.h"],
+    deps = [
+        ":owned_fd",
+        ":status_macros",
+        ":token",
+    ],
+)
+
+cc_library(
+    name = "text",
+    srcs = ["text.cc"],
+    hdrs = ["text.h"],
+    deps = [
+        "@libs//:absl",
+        "@libs//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "git_lfs",
+    hdrs = ["git_lfs.h"],
+)
+
+cc_test(
+    name = "base_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]),
+    deps = [
+        ":activity",
+        ":address",
+        ":file_faults",
+        ":file_system",
+        ":machine",
+        ":terminal_text",
+        ":testing",
+    ],
 )

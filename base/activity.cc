@@ -22,15 +22,17 @@ Activity::Scope::~Scope() { scoped = outer_; }
 
 Activity::Waiting::Waiting(std::string_view operation) {
   const absl::MutexLock lock(activity_.mutex_);
+  if (activity_.open_waits_++ > 0) return;
   activity_.state_.waiting_for = operation;
-  if (activity_.open_waits_++ == 0) activity_.wait_start_ = absl::Now();
+  activity_.wait_start_ = absl::Now();
 }
 
 Activity::Waiting::~Waiting() {
   activity_.Tick();
   const absl::MutexLock lock(activity_.mutex_);
+  if (--activity_.open_waits_ > 0) return;
   activity_.state_.waiting_for.clear();
-  if (--activity_.open_waits_ == 0) activity_.waited_ += absl::Now() - activity_.wait_start_;
+  activity_.waited_ += absl::Now() - activity_.wait_start_;
 }
 
 void Activity::Begin(std::string_view operation) {

@@ -4,22 +4,23 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <memory>
-#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/owned_fd.h"
 #include "base/status_macros.h"
 
 namespace baton {
 namespace {
+
+constexpr std::string_view kLoopback = "127.0.0.1";
 
 using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
@@ -90,15 +91,14 @@ absl::Status CheckCanListen(const Address& address) {
   if (!list.ok()) return WithContext(list.status(), context);
   int error = 0;
   for (const addrinfo* entry = list->get(); entry != nullptr; entry = entry->ai_next) {
-    const int fd = socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0) {
+    const OwnedFd fd(socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (!fd.is_open()) {
       error = errno;
       continue;
     }
-    const absl::Cleanup close_socket = [fd] { close(fd); };
     const int on = 1;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (bind(fd, entry->ai_addr, entry->ai_addrlen) == 0) return absl::OkStatus();
+    setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    if (bind(fd.get(), entry->ai_addr, entry->ai_addrlen) == 0) return absl::OkStatus();
     error = errno;
   }
   return Failure(context, error);
@@ -107,12 +107,11 @@ absl::Status CheckCanListen(const Address& address) {
 absl::Status CheckReachable(const Address& peer) {
   const std::string context = absl::StrCat("cannot reach ", peer.ToString());
   ASSIGN_OR_RETURN(const AddressList first, LookUp(peer, SOCK_STREAM));
-  const int fd = socket(first->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (fd < 0) return Failure(context, errno);
-  const absl::Cleanup close_socket = [fd] { close(fd); };
+  const OwnedFd fd(socket(first->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!fd.is_open()) return Failure(context, errno);
   const timeval limit = {.tv_sec = 10, .tv_usec = 0};
-  setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-  if (connect(fd, first->ai_addr, first->ai_addrlen) == 0) return absl::OkStatus();
+  setsockopt(fd.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  if (connect(fd.get(), first->ai_addr, first->ai_addrlen) == 0) return absl::OkStatus();
   return Failure(context, errno == EINPROGRESS ? ETIMEDOUT : errno);
 }
 
@@ -121,17 +120,15 @@ absl::StatusOr<Listener> Listen(const std::string& host) {
   const absl::StatusOr<AddressList> list = LookUp({host, 0}, SOCK_STREAM);
   if (!list.ok()) return WithContext(list.status(), context);
   addrinfo& first = **list;
-  const int fd = socket(first.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (fd < 0) return Failure(context, errno);
-  absl::Cleanup close_socket = [fd] { close(fd); };
-  if (bind(fd, first.ai_addr, first.ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0 ||
-      getsockname(fd, first.ai_addr, &first.ai_addrlen) != 0) {
+  OwnedFd fd(socket(first.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!fd.is_open()) return Failure(context, errno);
+  if (bind(fd.get(), first.ai_addr, first.ai_addrlen) != 0 || listen(fd.get(), SOMAXCONN) != 0 ||
+      getsockname(fd.get(), first.ai_addr, &first.ai_addrlen) != 0) {
     return Failure(context, errno);
   }
   char port[NI_MAXSERV];
   getnameinfo(first.ai_addr, first.ai_addrlen, nullptr, 0, port, sizeof port, NI_NUMERICSERV);
-  std::move(close_socket).Cancel();
-  return Listener{fd, std::stoi(port)};
+  return Listener{fd.Release(), std::stoi(port)};
 }
 
 std::string InterfaceOf(const std::string& host) {
@@ -149,14 +146,14 @@ std::string InterfaceOf(const std::string& host) {
 absl::StatusOr<std::string> LocalHostTowards(const Address& peer) {
   ASSIGN_OR_RETURN(const AddressList list, LookUp(peer, SOCK_DGRAM));
   for (const addrinfo* entry = list.get(); entry != nullptr; entry = entry->ai_next) {
-    const int fd = socket(entry->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0) continue;
-    const absl::Cleanup close_socket = [fd] { close(fd); };
+    const OwnedFd fd(socket(entry->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (!fd.is_open()) continue;
     // Connecting a datagram socket only picks the route.
     sockaddr_storage storage{};
     auto* local = reinterpret_cast<sockaddr*>(&storage);
     socklen_t size = sizeof storage;
-    if (connect(fd, entry->ai_addr, entry->ai_addrlen) == 0 && getsockname(fd, local, &size) == 0) {
+    if (connect(fd.get(), entry->ai_addr, entry->ai_addrlen) == 0 &&
+        getsockname(fd.get(), local, &size) == 0) {
       const std::string host = NumericHost(local);
       // All ranks of a job must use one address family, however their workers wrote "loopback".
       return host == "::1" ? std::string(kLoopback) : host;

@@ -9,8 +9,6 @@
 
 namespace baton {
 
-inline constexpr std::string_view kLoopback = "127.0.0.1";
-
 struct Address {
   // A name or an IP address, without brackets.
   std::string host;

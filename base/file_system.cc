@@ -15,6 +15,7 @@
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "base/activity.h"
+#include "base/owned_fd.h"
 #include "base/status_macros.h"
 
 namespace baton {
@@ -32,26 +33,14 @@ absl::Status Failure(std::string_view action, std::string_view path, int error =
   return absl::NotFoundError(absl::StrCat(message, ": a file stands where a folder should be"));
 }
 
-class Descriptor {
- public:
-  // O_NONBLOCK keeps a named pipe from hanging the call, and means nothing to a regular file.
-  Descriptor(const std::string& path, int flags)
-      : value_(open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {}
-  Descriptor(Descriptor&& other) noexcept : value_(std::exchange(other.value_, -1)) {}
-  ~Descriptor() {
-    if (is_open()) close(value_);
-  }
-
-  bool is_open() const { return value_ >= 0; }
-  int get() const { return value_; }
-
- private:
-  int value_;
-};
+// O_NONBLOCK keeps a named pipe from hanging the call, and means nothing to a regular file.
+OwnedFd OpenPath(const std::string& path, int flags) {
+  return OwnedFd(open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666));
+}
 
 class PosixReadableFile final : public ReadableFile {
  public:
-  PosixReadableFile(std::string path, Descriptor descriptor, int64_t size)
+  PosixReadableFile(std::string path, OwnedFd descriptor, int64_t size)
       : path_(std::move(path)), descriptor_(std::move(descriptor)), size_(size) {}
 
   int64_t size() const override { return size_; }
@@ -74,13 +63,13 @@ class PosixReadableFile final : public ReadableFile {
 
  private:
   const std::string path_;
-  const Descriptor descriptor_;
+  const OwnedFd descriptor_;
   const int64_t size_;
 };
 
 class PosixWritableFile final : public WritableFile {
  public:
-  PosixWritableFile(std::string path, Descriptor descriptor)
+  PosixWritableFile(std::string path, OwnedFd descriptor)
       : path_(std::move(path)), descriptor_(std::move(descriptor)) {}
 
   absl::Status Append(std::string_view bytes) override {
@@ -106,16 +95,16 @@ class PosixWritableFile final : public WritableFile {
 
  private:
   const std::string path_;
-  const Descriptor descriptor_;
+  const OwnedFd descriptor_;
   int64_t unsynced_ = 0;
 };
 
 class PosixLock final : public FileLock {
  public:
-  explicit PosixLock(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
+  explicit PosixLock(OwnedFd descriptor) : descriptor_(std::move(descriptor)) {}
 
  private:
-  const Descriptor descriptor_;
+  const OwnedFd descriptor_;
 };
 
 class PosixFileSystem final : public FileSystem {
@@ -144,7 +133,7 @@ class PosixFileSystem final : public FileSystem {
 
   absl::StatusOr<std::unique_ptr<ReadableFile>> Open(const std::string& path) override {
     Activity::Current().Tick();
-    Descriptor descriptor(path, O_RDONLY);
+    OwnedFd descriptor = OpenPath(path, O_RDONLY);
     struct stat info = {};
     if (!descriptor.is_open() || fstat(descriptor.get(), &info) != 0) return Failure("open", path);
     if (!S_ISREG(info.st_mode)) {
@@ -154,7 +143,7 @@ class PosixFileSystem final : public FileSystem {
   }
 
   absl::StatusOr<std::unique_ptr<WritableFile>> Create(const std::string& path) override {
-    Descriptor descriptor(path, O_WRONLY | O_CREAT | O_EXCL);
+    OwnedFd descriptor = OpenPath(path, O_WRONLY | O_CREAT | O_EXCL);
     if (!descriptor.is_open()) return Failure("create", path);
     return std::make_unique<PosixWritableFile>(path, std::move(descriptor));
   }
@@ -173,7 +162,7 @@ class PosixFileSystem final : public FileSystem {
   }
 
   absl::Status SyncDirectory(const std::string& path) override {
-    const Descriptor descriptor(path, O_RDONLY | O_DIRECTORY);
+    const OwnedFd descriptor = OpenPath(path, O_RDONLY | O_DIRECTORY);
     if (!descriptor.is_open()) return Failure("open", path);
     // Some network file systems have nothing to sync here, and say so with EINVAL.
     if (fsync(descriptor.get()) != 0 && errno != EINVAL) return Failure("sync", path);
@@ -185,7 +174,7 @@ class PosixFileSystem final : public FileSystem {
                                                     LockMode mode) override {
     // NFS gives an exclusive lock only to a writer.
     const bool exclusive = mode == LockMode::kExclusive;
-    Descriptor descriptor(path, exclusive ? O_RDWR : O_RDONLY);
+    OwnedFd descriptor = OpenPath(path, exclusive ? O_RDWR : O_RDONLY);
     if (!descriptor.is_open()) return Failure("open", path);
     if (flock(descriptor.get(), (exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0) {
       if (errno == EWOULDBLOCK) return nullptr;

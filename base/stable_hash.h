@@ -26,6 +26,9 @@ constexpr uint64_t StableHash(uint64_t key, std::string_view text) {
   return key;
 }
 
+// From 0 to below 1.
+constexpr double UnitInterval(uint64_t hash) { return static_cast<double>(hash >> 11) * 0x1p-53; }
+
 }  // namespace baton
 
 #endif  // BATON_BASE_STABLE_HASH_H_

@@ -11,6 +11,9 @@ namespace baton {
 // A token is a shared secret of 16 to 1,024 printable ASCII characters without spaces. No error
 // quotes one.
 
+inline constexpr char kTokenVariable[] = "BATON_TOKEN";
+inline constexpr char kTokenFileVariable[] = "BATON_TOKEN_FILE";
+
 // A call carries its token as the header "authorization: Bearer TOKEN".
 inline constexpr char kTokenHeader[] = "authorization";
 inline constexpr std::string_view kTokenScheme = "Bearer ";

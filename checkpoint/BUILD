@@ -46,8 +46,22 @@ cc_library(
     hdrs = ["safetensors.h"],
     deps = [
         "//base:file_system",
+        "//base:git_lfs",
         "//base:status_macros",
+        "//base:text",
         "@libs//:simdjson",
+    ],
+)
+
+cc_library(
+    name = "history",
+    srcs = ["history.cc"],
+    hdrs = ["history.h"],
+    deps = [
+        "//base:file_system",
+        "//base:scratch_file",
+        "//base:status_macros",
+        "//proto:metrics",
     ],
 )
 
@@ -58,14 +72,14 @@ cc_library(
     deps = [
         ":box",
         ":directory",
+        ":history",
         ":manifest",
         ":safetensors",
         "//base:activity",
         "//base:file_system",
         "//base:status_macros",
+        "//parameters",
         "//proto:checkpoint",
-        "//proto:metrics",
-        "//spec:parameters",
     ],
 )
 
@@ -111,7 +125,7 @@ cc_library(
     hdrs = ["weight_source.h"],
     deps = [
         ":box",
-        "//spec:parameters",
+        "//parameters",
     ],
 )
 
@@ -159,6 +173,7 @@ cc_library(
         ":weight_source",
         "//base:file_system",
         "//base:status_macros",
+        "//parameters",
     ],
 )
 
@@ -190,6 +205,7 @@ cc_library(
     deps = [
         ":directory",
         ":hugging_face",
+        ":hugging_face_folder",
         ":random_weights",
         ":reader",
         ":weight_source",
@@ -202,6 +218,7 @@ cc_test(
     srcs = glob(["*_test.cc"]) + ["testing.h"],
     deps = [
         ":claim",
+        ":history",
         ":hugging_face",
         ":initial_weights",
         ":manifest",
@@ -214,5 +231,6 @@ cc_test(
         "//base:damage",
         "//base:file_faults",
         "//base:testing",
+        "//parameters",
     ],
 )

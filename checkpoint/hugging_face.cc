@@ -55,7 +55,7 @@ absl::Status CheckTensors(const std::string& folder, const v1::Model& model,
   std::vector<std::string> misshapen;
   std::vector<std::string> unreadable;
   std::set<std::string> used;
-  for (const spec::ParameterDeclaration& parameter : spec::DeclareParameters(model)) {
+  for (const ParameterDeclaration& parameter : DeclareParameters(model)) {
     for (const HuggingFaceTensor& wanted : HuggingFaceTensors(parameter, model, naming)) {
       used.insert(wanted.name);
       const auto found = tensors.find(wanted.name);
@@ -96,7 +96,7 @@ class HuggingFaceWeights final : public WeightSource {
         tensors_(std::move(tensors)),
         files_(files) {}
 
-  absl::Status Read(const spec::ParameterDeclaration& parameter, const Box& box,
+  absl::Status Read(const ParameterDeclaration& parameter, const Box& box,
                     float* destination) const override {
     RETURN_IF_ERROR(CheckBox(parameter, box));
     for (const HuggingFaceTensor& wanted : HuggingFaceTensors(parameter, model_, naming_)) {

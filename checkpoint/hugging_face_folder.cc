@@ -87,4 +87,8 @@ absl::StatusOr<bool> HaveEqualValues(const LocatedTensor& a, const LocatedTensor
   return values_a == values_b;
 }
 
+bool IsHuggingFaceFolder(const std::string& folder) {
+  return LocalFileSystem().Exists(JoinPath(folder, kConfigFile));
+}
+
 }  // namespace baton::checkpoint

@@ -30,6 +30,8 @@ absl::StatusOr<TensorsByName> ListHuggingFaceTensors(const std::string& folder,
 absl::StatusOr<bool> HaveEqualValues(const LocatedTensor& a, const LocatedTensor& b,
                                      FileSystem& files = LocalFileSystem());
 
+bool IsHuggingFaceFolder(const std::string& folder);
+
 }  // namespace baton::checkpoint
 
 #endif  // BATON_CHECKPOINT_HUGGING_FACE_FOLDER_H_

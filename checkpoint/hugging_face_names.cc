@@ -9,7 +9,6 @@
 namespace baton::checkpoint {
 namespace {
 
-using spec::Role;
 using Experts = HuggingFaceNaming::Experts;
 using Tensors = std::vector<HuggingFaceTensor>;
 
@@ -76,7 +75,7 @@ Tensors DecoderExperts(std::string_view prefix, Experts experts, Role role, cons
 }
 
 // Llama and its descendants. Empty for a role that none of them has.
-Tensors DecoderTensors(const spec::ParameterDeclaration& parameter, const v1::Model& model,
+Tensors DecoderTensors(const ParameterDeclaration& parameter, const v1::Model& model,
                        const HuggingFaceNaming& naming) {
   const Box whole = Box::Whole(parameter.shape);
   const std::string layer = absl::StrCat("model.layers.", parameter.layer, ".");
@@ -141,10 +140,10 @@ Tensors DecoderTensors(const spec::ParameterDeclaration& parameter, const v1::Mo
 }
 
 // T5 and Switch Transformers. Empty for a role that neither has.
-Tensors T5Tensors(const spec::ParameterDeclaration& parameter, const v1::Model& model,
+Tensors T5Tensors(const ParameterDeclaration& parameter, const v1::Model& model,
                   const HuggingFaceNaming& naming) {
   const Box whole = Box::Whole(parameter.shape);
-  const spec::Blocks blocks(model);
+  const Blocks blocks(model);
   const bool in_encoder = blocks.InEncoder(parameter.layer);
   const std::string block =
       in_encoder ? absl::StrCat("encoder.block.", parameter.layer)
@@ -210,10 +209,10 @@ HuggingFaceNaming DetectNaming(const TensorsByName& tensors) {
   return naming;
 }
 
-Tensors HuggingFaceTensors(const spec::ParameterDeclaration& parameter, const v1::Model& model,
+Tensors HuggingFaceTensors(const ParameterDeclaration& parameter, const v1::Model& model,
                            const HuggingFaceNaming& naming) {
-  Tensors tensors = spec::IsT5(model) ? T5Tensors(parameter, model, naming)
-                                      : DecoderTensors(parameter, model, naming);
+  Tensors tensors =
+      IsT5(model) ? T5Tensors(parameter, model, naming) : DecoderTensors(parameter, model, naming);
   if (tensors.empty()) {
     tensors.push_back({parameter.name, parameter.shape, Box::Whole(parameter.shape)});
   }
@@ -221,14 +220,14 @@ Tensors HuggingFaceTensors(const spec::ParameterDeclaration& parameter, const v1
 }
 
 std::vector<HuggingFaceCopy> HuggingFaceCopies(const v1::Model& model) {
-  const std::string embedding = spec::IsT5(model) ? "shared.weight" : "model.embed_tokens.weight";
+  const std::string embedding = IsT5(model) ? "shared.weight" : "model.embed_tokens.weight";
   std::vector<HuggingFaceCopy> copies;
-  if (spec::IsT5(model)) {
+  if (IsT5(model)) {
     copies = {{"encoder.embed_tokens.weight", embedding},
               {"decoder.embed_tokens.weight", embedding}};
   }
   if (model.tie_embeddings()) copies.push_back({kHuggingFaceOutput, embedding});
-  const spec::Blocks blocks(model);
+  const Blocks blocks(model);
   for (int layer = blocks.main_layers(); layer < blocks.layers(); ++layer) {
     const std::string prefix = absl::StrCat("model.layers.", layer, ".");
     copies.push_back({prefix + "embed_tokens.weight", embedding, layer});

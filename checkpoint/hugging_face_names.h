@@ -8,7 +8,7 @@
 
 #include "checkpoint/box.h"
 #include "checkpoint/hugging_face_folder.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::checkpoint {
 
@@ -39,7 +39,7 @@ struct HuggingFaceTensor {
 
 // The tensors that make up `parameter`. They cover it exactly once, so this maps both ways. A
 // parameter that no family has keeps Baton's name.
-std::vector<HuggingFaceTensor> HuggingFaceTensors(const spec::ParameterDeclaration& parameter,
+std::vector<HuggingFaceTensor> HuggingFaceTensors(const ParameterDeclaration& parameter,
                                                   const v1::Model& model,
                                                   const HuggingFaceNaming& naming);
 
@@ -48,7 +48,7 @@ struct HuggingFaceCopy {
   std::string name;
   std::string original;
   // For the copy that a multi-token prediction module holds.
-  int layer = spec::kNoLayer;
+  int layer = kNoLayer;
 };
 std::vector<HuggingFaceCopy> HuggingFaceCopies(const v1::Model& model);
 

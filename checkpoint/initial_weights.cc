@@ -3,10 +3,10 @@
 #include <string>
 #include <utility>
 
-#include "base/file_system.h"
 #include "base/status_macros.h"
 #include "checkpoint/directory.h"
 #include "checkpoint/hugging_face.h"
+#include "checkpoint/hugging_face_folder.h"
 #include "checkpoint/random_weights.h"
 #include "checkpoint/reader.h"
 #include "checkpoint/upcycled_weights.h"
@@ -14,15 +14,11 @@
 namespace baton::checkpoint {
 namespace {
 
-bool IsHuggingFace(const std::string& folder) {
-  return LocalFileSystem().Exists(JoinPath(folder, "config.json"));
-}
-
 absl::StatusOr<std::unique_ptr<WeightSource>> OpenUpcycled(const v1::JobSpec& job) {
   const v1::Model& model = job.model();
   v1::Model dense = DenseModelOf(model);
   std::unique_ptr<WeightSource> weights;
-  if (IsHuggingFace(model.init_from())) {
+  if (IsHuggingFaceFolder(model.init_from())) {
     ASSIGN_OR_RETURN(weights, OpenHuggingFace(model.init_from(), dense));
   } else {
     ASSIGN_OR_RETURN(std::unique_ptr<Reader> reader, Reader::Open(model.init_from()));
@@ -37,14 +33,14 @@ absl::StatusOr<std::unique_ptr<WeightSource>> OpenUpcycled(const v1::JobSpec& jo
 }  // namespace
 
 std::string PinInitFrom(const std::string& init_from) {
-  return IsHuggingFace(init_from) ? init_from : FindCheckpoint(init_from).value_or(init_from);
+  return IsHuggingFaceFolder(init_from) ? init_from : FindCheckpoint(init_from).value_or(init_from);
 }
 
 absl::StatusOr<std::unique_ptr<WeightSource>> OpenInitialWeights(const v1::JobSpec& job) {
   const v1::Model& model = job.model();
   if (!model.has_init_from()) return std::make_unique<RandomWeights>(job.seed(), model.init_std());
   if (model.upcycle()) return OpenUpcycled(job);
-  if (IsHuggingFace(model.init_from())) return OpenHuggingFace(model.init_from(), model);
+  if (IsHuggingFaceFolder(model.init_from())) return OpenHuggingFace(model.init_from(), model);
   ASSIGN_OR_RETURN(std::unique_ptr<Reader> reader, Reader::Open(model.init_from()));
   RETURN_IF_ERROR(reader->CheckWeights(model));
   return reader;

@@ -114,7 +114,7 @@ class ManifestPropertyTest : public ::testing::Test {
     };
     const auto reader = Reader::Open(id_.Path());
     if (!succeeded(reader.status())) return false;
-    for (const auto& parameter : spec::DeclareParameters(TinyModel())) {
+    for (const auto& parameter : DeclareParameters(TinyModel())) {
       const Box box = Box::Whole(parameter.shape);
       for (const v1::TensorKind kind : kAllKinds) {
         std::vector<float> values(box.elements());

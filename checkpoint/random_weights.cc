@@ -75,7 +75,7 @@ void FillNormal(uint64_t key, int64_t first, int64_t count, float init_std, floa
 
 }  // namespace
 
-absl::Status RandomWeights::Read(const spec::ParameterDeclaration& parameter, const Box& box,
+absl::Status RandomWeights::Read(const ParameterDeclaration& parameter, const Box& box,
                                  float* destination) const {
   RETURN_IF_ERROR(CheckBox(parameter, box));
   if (parameter.shape.size() == 1) {

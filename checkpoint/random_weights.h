@@ -14,7 +14,7 @@ class RandomWeights final : public WeightSource {
   RandomWeights(int64_t seed, double init_std)
       : seed_(seed), init_std_(static_cast<float>(init_std)) {}
 
-  absl::Status Read(const spec::ParameterDeclaration& parameter, const Box& box,
+  absl::Status Read(const ParameterDeclaration& parameter, const Box& box,
                     float* destination) const override;
 
  private:

@@ -13,8 +13,8 @@ using ::testing::Each;
 using ::testing::FloatNear;
 using ::testing::Pointwise;
 
-std::vector<float> Draw(const spec::ParameterDeclaration& parameter, const Box& box,
-                        int64_t seed = 1234, double init_std = 0.02) {
+std::vector<float> Draw(const ParameterDeclaration& parameter, const Box& box, int64_t seed = 1234,
+                        double init_std = 0.02) {
   v1::JobSpec job;
   job.set_seed(seed);
   job.mutable_model()->set_init_std(init_std);
@@ -23,8 +23,8 @@ std::vector<float> Draw(const spec::ParameterDeclaration& parameter, const Box& 
   return values;
 }
 
-spec::ParameterDeclaration Weight(const std::vector<int64_t>& shape) {
-  return {.name = "w", .role = spec::Role::kExpertDown, .shape = shape};
+ParameterDeclaration Weight(const std::vector<int64_t>& shape) {
+  return {.name = "w", .role = Role::kExpertDown, .shape = shape};
 }
 
 // The values are Box-Muller's in double precision.

@@ -86,7 +86,7 @@ class FolderReader final : public Reader {
 
   absl::Status CheckWeights(const v1::Model& model) const override {
     std::set<std::string, std::less<>> declared;
-    for (const spec::ParameterDeclaration& parameter : spec::DeclareParameters(model)) {
+    for (const ParameterDeclaration& parameter : DeclareParameters(model)) {
       RETURN_IF_ERROR(Find(parameter, v1::TENSOR_KIND_WEIGHT).status());
       declared.insert(parameter.name);
     }
@@ -102,7 +102,7 @@ class FolderReader final : public Reader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadTensor(const spec::ParameterDeclaration& parameter, v1::TensorKind kind,
+  absl::Status ReadTensor(const ParameterDeclaration& parameter, v1::TensorKind kind,
                           const Box& box, float* destination) const override {
     RETURN_IF_ERROR(CheckBox(parameter, box));
     ASSIGN_OR_RETURN(const absl::Span<const Piece> pieces, Find(parameter, kind));
@@ -139,7 +139,7 @@ class FolderReader final : public Reader {
     Box box;
   };
 
-  absl::StatusOr<absl::Span<const Piece>> Find(const spec::ParameterDeclaration& parameter,
+  absl::StatusOr<absl::Span<const Piece>> Find(const ParameterDeclaration& parameter,
                                                v1::TensorKind kind) const {
     const auto found = tensors_.find({parameter.name, kind});
     if (found == tensors_.end()) {

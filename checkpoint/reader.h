@@ -33,11 +33,11 @@ class Reader : public WeightSource {
   // Whether the weights are exactly the parameters of `model`, and their files are there.
   virtual absl::Status CheckWeights(const v1::Model& model) const = 0;
 
-  virtual absl::Status ReadTensor(const spec::ParameterDeclaration& parameter, v1::TensorKind kind,
+  virtual absl::Status ReadTensor(const ParameterDeclaration& parameter, v1::TensorKind kind,
                                   const Box& box, float* destination) const = 0;
   virtual absl::StatusOr<v1::MetricsHistory> ReadHistory() const = 0;
 
-  absl::Status Read(const spec::ParameterDeclaration& parameter, const Box& box,
+  absl::Status Read(const ParameterDeclaration& parameter, const Box& box,
                     float* destination) const final {
     return ReadTensor(parameter, v1::TENSOR_KIND_WEIGHT, box, destination);
   }

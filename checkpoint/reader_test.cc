@@ -62,16 +62,10 @@ TEST_F(CheckpointTest, KeepsThePositionTheJobAndTheHistory) {
   v1::CheckpointManifest manifest = TinyManifest(7);
   manifest.mutable_job()->mutable_optimizer()->set_learning_rate(0.1 + 0.2);
   manifest.mutable_data()->add_sources()->set_tokens(int64_t{1} << 60);
-  ASSERT_OK(
-      Commit(id_, manifest, *WriteRanks(id_, {}), testing::ParseProto<v1::MetricsHistory>(R"pb(
-               steps {
-                 step: 1
-                 lm_loss: 0.1
-                 grad_norm: inf
-                 expert_load { tokens: 3 }
-                 fp8_errors { output: 0.5 }
-               }
-             )pb")));
+  History steps;
+  steps.Add(testing::ParseProto<v1::StepMetrics>(
+      "step: 1 lm_loss: 0.1 grad_norm: inf expert_load { tokens: 3 } fp8_errors { output: 0.5 }"));
+  ASSERT_OK(Commit(id_, manifest, *WriteRanks(id_, {}), steps));
   EXPECT_THAT(*files_.List(scratch_.Path("attempt-0001/step-00000007")),
               ElementsAre("manifest.json", "metrics.binpb", "model-00000.safetensors",
                           "optimizer-00000.safetensors"));
@@ -89,6 +83,14 @@ TEST_F(CheckpointTest, KeepsThePositionTheJobAndTheHistory) {
   EXPECT_TRUE(std::isinf(history.steps(0).grad_norm()));
   EXPECT_THAT(history.steps(0).expert_load(), IsEmpty());
   EXPECT_THAT(history.steps(0).fp8_errors(), IsEmpty());
+}
+
+TEST_F(CheckpointTest, CommitsNoManifestThatAReaderWouldRefuse) {
+  v1::CheckpointManifest manifest = TinyManifest(7);
+  manifest.set_samples_consumed(-1);
+  EXPECT_THAT(Commit(id_, manifest, *WriteRanks(id_, {}), {}),
+              testing::FailsWith("not committing"));
+  EXPECT_FALSE(files_.Exists(JoinPath(id_.Path(), kManifestFile)));
 }
 
 TEST_F(CheckpointTest, ShardsAreSafetensorsWithGlobalNames) {
@@ -225,8 +227,8 @@ TEST_F(CheckpointTest, ReadsFormatVersionOne) {
   EXPECT_EQ(Crc32c("123456789"), 0xE3069283);
   ASSERT_OK_AND_ASSIGN(const auto reader, Reader::Open(scratch_.Path("old")));
   std::vector<float> values(2);
-  ASSERT_OK(reader->Read({.name = "g", .role = spec::Role::kFinalNorm, .shape = {2}},
-                         Box::Whole({2}), values.data()));
+  ASSERT_OK(reader->Read({.name = "g", .role = Role::kFinalNorm, .shape = {2}}, Box::Whole({2}),
+                         values.data()));
   EXPECT_THAT(values, ElementsAre(1, -2));
 }
 

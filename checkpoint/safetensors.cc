@@ -10,7 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/git_lfs.h"
 #include "base/status_macros.h"
+#include "base/text.h"
 #include "simdjson.h"
 
 namespace baton::checkpoint {
@@ -32,18 +34,6 @@ float WidenFp16(uint16_t half) {
   if ((half & 0x7c00U) == 0x7c00U) return std::bit_cast<float>(sign | 0x7f800000U | magnitude);
   // The product moves the exponent's bias from 15 to 127, and is exact for subnormals too.
   return std::bit_cast<float>(sign | magnitude) * 0x1p112F;
-}
-
-std::string Quote(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\' || static_cast<unsigned char>(c) < ' ') {
-      absl::StrAppendFormat(&quoted, "\\u%04x", c);
-    } else {
-      quoted += c;
-    }
-  }
-  return quoted + '"';
 }
 
 bool ParseSizes(simdjson::dom::element entry, std::string_view key, std::vector<int64_t>& sizes) {
@@ -148,9 +138,8 @@ absl::StatusOr<std::map<std::string, std::string>> ReadSafetensorsIndex(const st
         absl::StrCat(path, " is damaged: no index has as many as its ", info.size, " bytes"));
   }
   ASSIGN_OR_RETURN(const std::string text, files.ReadAll(path));
-  if (text.starts_with("version https://git-lfs")) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path, " is a git-lfs pointer; run `git lfs pull` in its folder"));
+  if (text.starts_with(kLfsPointerStart)) {
+    return absl::InvalidArgumentError(absl::StrCat(path, " is ", kLfsPointer));
   }
   absl::Status damaged = absl::DataLossError(
       absl::StrCat(path, " is damaged: it is not JSON with a weight_map from tensors to files"));
@@ -194,8 +183,8 @@ std::string LayOutSafetensors(absl::Span<StoredTensor> tensors,
   std::string header = absl::StrCat(R"({"__metadata__":{)",
                                     absl::StrJoin(metadata, ",",
                                                   [](std::string* out, const auto& entry) {
-                                                    absl::StrAppend(out, Quote(entry.first), ":",
-                                                                    Quote(entry.second));
+                                                    absl::StrAppend(out, JsonQuote(entry.first),
+                                                                    ":", JsonQuote(entry.second));
                                                   }),
                                     "}");
   int64_t data_size = 0;
@@ -203,7 +192,7 @@ std::string LayOutSafetensors(absl::Span<StoredTensor> tensors,
     int64_t bytes = tensor.dtype == "I64" ? 8 : ElementBytes(tensor.dtype);
     for (const int64_t size : tensor.shape) bytes *= size;
     absl::StrAppendFormat(&header, R"(,%s:{"dtype":"%s","shape":[%s],"data_offsets":[%d,%d]})",
-                          Quote(tensor.name), tensor.dtype, absl::StrJoin(tensor.shape, ","),
+                          JsonQuote(tensor.name), tensor.dtype, absl::StrJoin(tensor.shape, ","),
                           data_size, data_size + bytes);
     tensor.file_offset = data_size;
     data_size += bytes;

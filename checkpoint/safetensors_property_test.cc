@@ -30,7 +30,7 @@ class SafetensorsPropertyTest : public ::testing::Test {
   SafetensorsPropertyTest() {
     std::vector<StoredTensor> stored;
     std::vector<std::string> entries;
-    for (const auto& parameter : spec::DeclareParameters(model_)) {
+    for (const auto& parameter : DeclareParameters(model_)) {
       for (const HuggingFaceTensor& tensor :
            HuggingFaceTensors(parameter, model_, {"mlp", HuggingFaceNaming::Experts::kNamed})) {
         stored.push_back({.name = tensor.name, .dtype = "F32", .shape = tensor.shape});
@@ -57,7 +57,7 @@ class SafetensorsPropertyTest : public ::testing::Test {
       EXPECT_THAT(weights.status().message(), HasSubstr(scratch_.path()));
       return false;
     }
-    for (const auto& parameter : spec::DeclareParameters(model_)) {
+    for (const auto& parameter : DeclareParameters(model_)) {
       const Box box = Box::Whole(parameter.shape);
       std::vector<float> values(box.elements());
       EXPECT_OK((*weights)->Read(parameter, box, values.data()));

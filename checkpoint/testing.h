@@ -9,7 +9,7 @@
 #include "base/testing.h"
 #include "checkpoint/reader.h"
 #include "checkpoint/writer.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::checkpoint {
 
@@ -30,9 +30,9 @@ inline v1::Model TinyModel() {
   )pb");
 }
 
-inline spec::ParameterDeclaration Parameter(std::string_view name) {
-  const auto parameters = spec::DeclareParameters(TinyModel());
-  return *std::ranges::find(parameters, name, &spec::ParameterDeclaration::name);
+inline ParameterDeclaration Parameter(std::string_view name) {
+  const auto parameters = DeclareParameters(TinyModel());
+  return *std::ranges::find(parameters, name, &ParameterDeclaration::name);
 }
 
 // The row-major global index of each element of `box`, worked out without box.h's help.
@@ -51,7 +51,7 @@ inline std::vector<int64_t> GlobalIndices(const std::vector<int64_t>& shape, con
 }
 
 // Different for every element, kind and step.
-inline std::vector<float> Values(const spec::ParameterDeclaration& parameter, v1::TensorKind kind,
+inline std::vector<float> Values(const ParameterDeclaration& parameter, v1::TensorKind kind,
                                  const Box& box, int64_t step) {
   std::vector<float> values;
   for (const int64_t index : GlobalIndices(parameter.shape, box)) {
@@ -66,10 +66,10 @@ struct Layout {
   int ranks = 1;
   int expert_ranks = 1;
 
-  std::vector<Box> BoxesOf(const spec::ParameterDeclaration& parameter, int rank) const {
+  std::vector<Box> BoxesOf(const ParameterDeclaration& parameter, int rank) const {
     Box box = Box::Whole(parameter.shape);
     int holders = ranks;
-    if (const int d = parameter.expert_dimension; d != spec::kNotSharded) {
+    if (const int d = parameter.expert_dimension; d != kNotSharded) {
       box.shape[d] /= expert_ranks;
       box.offsets[d] = rank % expert_ranks * box.shape[d];
       holders /= expert_ranks;
@@ -87,7 +87,7 @@ inline absl::StatusOr<std::vector<v1::RankShards>> WriteRanks(
   for (int rank = 0; rank < layout.ranks; ++rank) {
     std::vector<std::vector<float>> values;
     std::vector<TensorSlice> slices;
-    for (const auto& parameter : spec::DeclareParameters(TinyModel())) {
+    for (const auto& parameter : DeclareParameters(TinyModel())) {
       for (const Box& box : layout.BoxesOf(parameter, rank)) {
         for (const v1::TensorKind kind : kAllKinds) {
           values.push_back(Values(parameter, kind, box, id.step));
@@ -114,13 +114,14 @@ inline absl::Status Save(const CheckpointId& id, Layout layout = {},
                          int64_t max_piece_elements = kMaxPieceElements) {
   ASSIGN_OR_RETURN(const auto shards, WriteRanks(id, layout, files, max_piece_elements));
   return Commit(id, TinyManifest(id.step), shards,
-                testing::ParseProto<v1::MetricsHistory>("steps { step: 1 lm_loss: 5.5 }"), files);
+                History(testing::ParseProto<v1::MetricsHistory>("steps { step: 1 lm_loss: 5.5 }")),
+                files);
 }
 
 // Loads all of a checkpoint as the ranks of `layout` would, and compares every value.
 inline absl::Status LoadAndCompare(const std::string& path, Layout layout = {}) {
   ASSIGN_OR_RETURN(const auto reader, Reader::Open(path));
-  for (const auto& parameter : spec::DeclareParameters(TinyModel())) {
+  for (const auto& parameter : DeclareParameters(TinyModel())) {
     for (int rank = 0; rank < layout.ranks; ++rank) {
       for (const Box& box : layout.BoxesOf(parameter, rank)) {
         for (const v1::TensorKind kind : kAllKinds) {

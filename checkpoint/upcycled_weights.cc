@@ -7,8 +7,6 @@
 namespace baton::checkpoint {
 namespace {
 
-using spec::Role;
-
 Role DenseRole(Role role) {
   if (role == Role::kExpertGateUp) return Role::kDenseGateUp;
   return role == Role::kExpertDown ? Role::kDenseDown : role;
@@ -26,12 +24,12 @@ v1::Model DenseModelOf(v1::Model upcycled) {
 UpcycledWeights::UpcycledWeights(const v1::Model& dense_model, std::unique_ptr<WeightSource> dense,
                                  RandomWeights fresh)
     : dense_(std::move(dense)), fresh_(std::move(fresh)) {
-  for (const spec::ParameterDeclaration& parameter : spec::DeclareParameters(dense_model)) {
+  for (const ParameterDeclaration& parameter : DeclareParameters(dense_model)) {
     dense_parameters_.emplace(std::pair(parameter.layer, parameter.role), parameter);
   }
 }
 
-absl::Status UpcycledWeights::Read(const spec::ParameterDeclaration& parameter, const Box& box,
+absl::Status UpcycledWeights::Read(const ParameterDeclaration& parameter, const Box& box,
                                    float* destination) const {
   RETURN_IF_ERROR(CheckBox(parameter, box));
   if (parameter.role == Role::kSharedDown || box.elements() == 0) {
@@ -40,7 +38,7 @@ absl::Status UpcycledWeights::Read(const spec::ParameterDeclaration& parameter, 
   }
   const auto found = dense_parameters_.find({parameter.layer, DenseRole(parameter.role)});
   if (found == dense_parameters_.end()) return fresh_.Read(parameter, box, destination);
-  const spec::ParameterDeclaration& dense = found->second;
+  const ParameterDeclaration& dense = found->second;
   if (dense.role == parameter.role) return dense_->Read(dense, box, destination);
 
   const Box one = {{box.offsets.begin() + 1, box.offsets.end()},

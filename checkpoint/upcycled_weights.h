@@ -22,12 +22,12 @@ class UpcycledWeights final : public WeightSource {
   UpcycledWeights(const v1::Model& dense_model, std::unique_ptr<WeightSource> dense,
                   RandomWeights fresh);
 
-  absl::Status Read(const spec::ParameterDeclaration& parameter, const Box& box,
+  absl::Status Read(const ParameterDeclaration& parameter, const Box& box,
                     float* destination) const override;
 
  private:
   // By layer and role.
-  std::map<std::pair<int, spec::Role>, spec::ParameterDeclaration> dense_parameters_;
+  std::map<std::pair<int, Role>, ParameterDeclaration> dense_parameters_;
   const std::unique_ptr<WeightSource> dense_;
   const RandomWeights fresh_;
 };

@@ -3,7 +3,7 @@
 
 #include "absl/status/status.h"
 #include "checkpoint/box.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::checkpoint {
 
@@ -13,11 +13,22 @@ class WeightSource {
   virtual ~WeightSource() = default;
 
   // Writes the box.elements() values of `box`, which must lie within the parameter.
-  virtual absl::Status Read(const spec::ParameterDeclaration& parameter, const Box& box,
+  virtual absl::Status Read(const ParameterDeclaration& parameter, const Box& box,
                             float* destination) const = 0;
 };
 
-inline absl::Status CheckBox(const spec::ParameterDeclaration& parameter, const Box& box) {
+// Reads the flat elements [begin, end) of `box` by calling `read(part, its destination)`.
+template <typename Read>
+absl::Status ReadFlatRange(const Box& box, int64_t begin, int64_t end, float* destination,
+                           const Read& read) {
+  for (const Box& part : SplitFlatRange(box, begin, end)) {
+    if (absl::Status status = read(part, destination); !status.ok()) return status;
+    destination += part.elements();
+  }
+  return absl::OkStatus();
+}
+
+inline absl::Status CheckBox(const ParameterDeclaration& parameter, const Box& box) {
   if (box.FitsIn(parameter.shape)) return absl::OkStatus();
   return absl::InternalError(box.ToString() + " is outside " + parameter.name + " " +
                              ShapeToString(parameter.shape));

@@ -15,7 +15,7 @@
 #include "base/status_macros.h"
 #include "checkpoint/manifest.h"
 #include "checkpoint/safetensors.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::checkpoint {
 namespace {
@@ -98,7 +98,7 @@ absl::Status CheckParameters(const v1::CheckpointManifest& manifest) {
       shapes[{piece.name(), piece.kind()}] = piece.global_shape();
     }
   }
-  for (const auto& parameter : spec::DeclareParameters(manifest.job().model())) {
+  for (const auto& parameter : DeclareParameters(manifest.job().model())) {
     for (const v1::TensorKind kind :
          {v1::TENSOR_KIND_WEIGHT, v1::TENSOR_KIND_EXP_AVG, v1::TENSOR_KIND_EXP_AVG_SQ}) {
       const auto found = shapes.find({parameter.name, kind});
@@ -119,15 +119,6 @@ absl::Status CheckVisible(const std::string& path, int64_t size, FileSystem& fil
   if (file.ok() && (*file)->size() == size) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("rank 0 does not see the ", size, " bytes of ", path, kSharedFolderHint));
-}
-
-std::string SerializeHistory(v1::MetricsHistory history) {
-  for (v1::StepMetrics& step : *history.mutable_steps()) {
-    step.clear_phase_seconds();
-    step.clear_expert_load();
-    step.clear_fp8_errors();
-  }
-  return history.SerializeAsString();
 }
 
 }  // namespace
@@ -182,14 +173,17 @@ absl::StatusOr<v1::RankShards> WriteShards(const CheckpointId& id, int rank,
 }
 
 absl::Status Commit(const CheckpointId& id, v1::CheckpointManifest manifest,
-                    absl::Span<const v1::RankShards> shards, const v1::MetricsHistory& history,
+                    absl::Span<const v1::RankShards> shards, const History& history,
                     FileSystem& files) {
   const std::string folder = id.Path();
   manifest.set_attempt(id.attempt);
   manifest.set_step(id.step);
   manifest.clear_shards();
   for (const v1::RankShards& rank : shards) manifest.mutable_shards()->MergeFrom(rank.files());
-  absl::Status whole = CheckPieces(manifest);
+  manifest.mutable_history()->set_name(kHistoryFile);
+  manifest.mutable_history()->set_size(history.bytes());
+  // One that no reader accepts would still make pruning remove the good ones.
+  absl::Status whole = CheckManifest(manifest);
   whole.Update(CheckParameters(manifest));
   if (!whole.ok()) {
     return absl::InternalError(absl::StrCat("not committing ", folder, ": ", whole.message()));
@@ -198,11 +192,10 @@ absl::Status Commit(const CheckpointId& id, v1::CheckpointManifest manifest,
     RETURN_IF_ERROR(CheckVisible(JoinPath(folder, shard.name()), shard.size(), files));
   }
 
-  const std::string history_bytes = SerializeHistory(history);
-  RETURN_IF_ERROR(files.WriteAll(JoinPath(folder, kHistoryFile), history_bytes));
-  manifest.mutable_history()->set_name(kHistoryFile);
-  manifest.mutable_history()->set_size(std::ssize(history_bytes));
-  manifest.mutable_history()->set_crc32c(Crc32c(history_bytes));
+  ASSIGN_OR_RETURN(const auto history_file, files.Create(JoinPath(folder, kHistoryFile)));
+  ASSIGN_OR_RETURN(const uint32_t checksum, history.WriteTo(*history_file));
+  RETURN_IF_ERROR(history_file->Sync());
+  manifest.mutable_history()->set_crc32c(checksum);
 
   ASSIGN_OR_RETURN(const std::string text, SerializeManifest(std::move(manifest)));
   const std::string path = JoinPath(folder, kManifestFile);

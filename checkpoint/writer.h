@@ -10,9 +10,9 @@
 #include "absl/types/span.h"
 #include "base/file_system.h"
 #include "baton/v1/checkpoint.pb.h"
-#include "baton/v1/metrics.pb.h"
 #include "checkpoint/box.h"
 #include "checkpoint/directory.h"
+#include "checkpoint/history.h"
 #include "checkpoint/manifest.h"
 
 namespace baton::checkpoint {
@@ -38,11 +38,11 @@ absl::StatusOr<v1::RankShards> WriteShards(const CheckpointId& id, int rank,
                                            FileSystem& files = LocalFileSystem(),
                                            int64_t max_piece_elements = kMaxPieceElements);
 
-// Makes the checkpoint exist, durably. The caller fills in the manifest's optimizer_steps,
-// samples_consumed, job and data. The shards must hold the weight and both moments of each of the
-// job's parameters exactly once. The history is stored without its live-only fields.
+// Makes the checkpoint exist, durably. The caller fills in all of the manifest but its attempt,
+// step, shards and history. The shards must hold the weight and both moments of each of the
+// job's parameters exactly once.
 absl::Status Commit(const CheckpointId& id, v1::CheckpointManifest manifest,
-                    absl::Span<const v1::RankShards> shards, const v1::MetricsHistory& history,
+                    absl::Span<const v1::RankShards> shards, const History& history,
                     FileSystem& files = LocalFileSystem());
 
 }  // namespace baton::checkpoint

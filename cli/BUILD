@@ -23,6 +23,7 @@ cc_library(
     ],
     deps = [
         "//base:terminal_text",
+        "//base:text",
         "//base:timestamps",
         "//metrics:fp8_errors",
         "//metrics:kernel_fallback",
@@ -61,10 +62,10 @@ cc_library(
         ":data_report",
         ":reports",
         "//checkpoint:claim",
+        "//parameters",
         "//preflight:files",
         "//schedules:mesh",
         "//spec:job_file",
-        "//spec:parameters",
         "//spec:problems",
         "//spec:resolve",
     ],
@@ -77,6 +78,8 @@ cc_library(
     deps = [
         ":checked_job",
         ":reports",
+        "//base:machine",
+        "//base:text",
         "//planner:automatic",
         "//planner:estimator",
         "//planner:search",
@@ -85,6 +88,7 @@ cc_library(
         "//schedules:mesh",
         "//spec:gpu_options",
         "//spec:resolve",
+        "//worker/agent:devices",
     ],
 )
 
@@ -104,13 +108,15 @@ cc_library(
     ],
     deps = [
         ":reports",
+        "//base:arithmetic",
         "//base:status_macros",
         "//checkpoint:box",
+        "//data:tokenizer_facts",
+        "//parameters",
         "//proto:job",
         "//proto:metrics",
         "//schedules:mesh",
         "//spec:layers",
-        "//spec:parameters",
     ],
 )
 
@@ -131,12 +137,27 @@ cc_library(
 cc_library(
     name = "command_table",
     srcs = ["command_table.cc"],
-    hdrs = ["command_table.h"],
+    hdrs = [
+        "command_table.h",
+        "validators.h",
+    ],
     deps = [
         ":reports",
         "//base:version",
         "//spec:names",
         "@libs//:cli11",
+    ],
+)
+
+cc_library(
+    name = "metrics_file",
+    srcs = ["metrics_file.cc"],
+    hdrs = ["metrics_file.h"],
+    deps = [
+        "//base:owned_fd",
+        "//base:status_macros",
+        "//metrics:step_json",
+        "//proto:metrics",
     ],
 )
 
@@ -152,6 +173,8 @@ cc_library(
     srcs = ["daemon_arguments.cc"],
     hdrs = ["daemon_arguments.h"],
     deps = [
+        ":command_table",
+        "//base:token",
         "//controller:server",
         "//worker/agent",
         "//worker/agent:credentials",
@@ -171,8 +194,6 @@ cc_binary(
         "local_cluster.cc",
         "local_cluster.h",
         "main.cc",
-        "metrics_file.cc",
-        "metrics_file.h",
         "run.cc",
         "validate.cc",
         "verify.cc",
@@ -187,10 +208,13 @@ cc_binary(
         ":command_table",
         ":daemon_arguments",
         ":local_machine",
+        ":metrics_file",
         ":reports",
         ":signals",
         ":verification",
         "//base:address",
+        "//base:machine",
+        "//base:owned_fd",
         "//base:status_macros",
         "//base:token",
         "//checkpoint:reader",
@@ -224,11 +248,13 @@ cc_test(
     name = "cli_test",
     srcs = [
         "cli_test.cc",
+        "metrics_file_test.cc",
         "precision_test.cc",
         "verification_test.cc",
     ],
     deps = [
         ":local_machine",
+        ":metrics_file",
         ":reports",
         ":verification",
         "//base:testing",

@@ -9,9 +9,9 @@
 #include "checkpoint/claim.h"
 #include "cli/data_report.h"
 #include "cli/output.h"
+#include "parameters/declaration.h"
 #include "schedules/mesh.h"
 #include "spec/job_file.h"
-#include "spec/parameters.h"
 #include "spec/resolve.h"
 
 namespace baton::cli {
@@ -25,15 +25,14 @@ bool IsInUse(const std::string& directory) {
 // Such as "12 layers (3 dense), top-2 of 8 experts and 1 shared".
 std::string DescribeLayers(const v1::Model& model) {
   const v1::Moe& moe = model.moe();
-  std::string text = spec::IsT5(model)
-                         ? absl::StrCat(model.num_layers(), " encoder and ",
-                                        Plural(model.num_decoder_layers(), "decoder layer"))
-                         : Plural(model.num_layers(), "layer");
+  std::string text = IsT5(model) ? absl::StrCat(model.num_layers(), " encoder and ",
+                                                Plural(model.num_decoder_layers(), "decoder layer"))
+                                 : Plural(model.num_layers(), "layer");
   if (moe.num_experts() == 0) return text + ", dense";
   int dense = 0;
   int fewest = moe.num_experts();
-  for (int layer = 0; layer < spec::Blocks(model).main_layers(); ++layer) {
-    const int experts = spec::ExpertsOfLayer(model, layer);
+  for (int layer = 0; layer < Blocks(model).main_layers(); ++layer) {
+    const int experts = ExpertsOfLayer(model, layer);
     if (experts == 0) ++dense;
     if (experts > 0) fewest = std::min(fewest, experts);
   }
@@ -87,7 +86,7 @@ Json CheckToJson(const CheckedJob& job) {
   }
   Json::Members members = {{"valid", job.valid()}, {"problems", Json::Array(problems)}};
   if (job.valid() && job.findings) {
-    const spec::ParameterCount count = spec::CountParameters(job.spec.model());
+    const ParameterCount count = CountParameters(job.spec.model());
     const std::optional<int64_t> step = job.findings->checkpoint_step;
     const v1::Parallelism& layout = job.spec.parallelism();
     members.insert(
@@ -104,7 +103,7 @@ Json CheckToJson(const CheckedJob& job) {
 }
 
 std::string DescribeModel(const v1::Model& model) {
-  const spec::ParameterCount count = spec::CountParameters(model);
+  const ParameterCount count = CountParameters(model);
   return absl::StrFormat("Model: %s parameters, %s active a token; %s",
                          FormatCount(static_cast<double>(count.total)),
                          FormatCount(static_cast<double>(count.active)), DescribeLayers(model));

@@ -5,6 +5,8 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/token.h"
+#include "cli/validators.h"
 
 namespace baton::cli {
 namespace {
@@ -20,15 +22,13 @@ std::string DefaultStateDirectory() {
   return home == nullptr ? "" : absl::StrCat(home, "/.local/state/baton");
 }
 
-CLI::Validator Count() { return CLI::Range(1, 1 << 16).description(""); }
-
 void AddSeconds(CLI::App& command, const char* name, absl::Duration& value,
                 const char* description) {
   command
       .add_option_function<double>(
           name, [&value](double given) { value = absl::Seconds(given); }, description)
       ->type_name("SECONDS")
-      ->check(CLI::Range(0.0, 1e9).description(""))
+      ->check(Between(0.0, 1e9))
       ->default_str(absl::StrCat(absl::ToInt64Seconds(value)));
 }
 
@@ -69,7 +69,7 @@ void AddPolicyOptions(CLI::App& command, controller::Policy& policy) {
   const auto add_count = [&](const char* name, auto& value, const char* description) {
     command.add_option(name, value, description)
         ->type_name("N")
-        ->check(CLI::Range(0, 2'000'000'000).description(""))
+        ->check(Between(0, 2'000'000'000))
         ->capture_default_str();
   };
   AddSeconds(command, "--restart-backoff", policy.restart_backoff,
@@ -110,7 +110,7 @@ void AddWorkerOptions(CLI::App& command, WorkerOptions& options) {
   command
       .add_option("--slots", options.slots,
                   "Ranks to offer; by default one a GPU, or one on the CPU")
-      ->check(Count());
+      ->check(SmallCount());
   command
       .add_option_function<std::string>(
           "--device",
@@ -123,7 +123,7 @@ void AddWorkerOptions(CLI::App& command, WorkerOptions& options) {
   command
       .add_option("--threads", options.threads,
                   "Threads a rank; by default OMP_NUM_THREADS, or a share of the cores")
-      ->check(Count());
+      ->check(SmallCount());
   command
       .add_option("--advertise-address", options.advertise_address,
                   "The host at which other ranks reach this machine")
@@ -154,10 +154,10 @@ void AddConnectionOptions(CLI::App& command, std::string& address,
       ->type_name("NAME")
       ->group(kAccessGroup);
   // No option takes the token itself, since every user can read a command line.
-  if (const char* token = std::getenv(agent::kTokenVariable)) credentials.token = token;
+  if (const char* token = std::getenv(kTokenVariable)) credentials.token = token;
   AddAccessFile(command, "--token-file", credentials.token_file,
                 "Holds the token; by default it is BATON_TOKEN")
-      ->envname(agent::kTokenFileVariable);
+      ->envname(kTokenFileVariable);
   command.add_flag("--insecure", credentials.insecure, "Send the token without TLS")
       ->group(kAccessGroup);
 }

@@ -1,8 +1,7 @@
-#include <sys/resource.h>
-
 #include "absl/log/globals.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
+#include "base/machine.h"
 #include "cli/commands.h"
 #include "cli/health_server.h"
 #include "cli/json.h"
@@ -12,14 +11,6 @@
 
 namespace baton::cli {
 namespace {
-
-// Each worker and client takes a descriptor, and the usual soft limit is 1,024.
-void AllowManyConnections() {
-  rlimit files = {};
-  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-}
 
 Json AddressOf(const std::unique_ptr<HealthServer>& health) {
   return health == nullptr ? Json() : Json(health->address());
@@ -33,7 +24,8 @@ Exit ServeController(const ControllerOptions& options, bool json) {
   }
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   CatchSignals();
-  AllowManyConnections();
+  // Each worker and client takes a descriptor.
+  RaiseFileLimit();
   const auto server = controller::Server::Start(options);
   if (!server.ok()) return Fail(server.status());
   const auto health = HealthServer::Start(options.health_listen, [&]() -> HealthServer::Health {

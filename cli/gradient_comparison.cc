@@ -77,7 +77,7 @@ absl::StatusOr<std::vector<ParameterComparison>> CompareGradients(const v1::Mode
   std::vector<ParameterComparison> result;
   std::vector<float> ours;
   std::vector<float> theirs;
-  for (const spec::ParameterDeclaration& parameter : spec::DeclareParameters(model)) {
+  for (const ParameterDeclaration& parameter : DeclareParameters(model)) {
     if (!parameter.is_trained()) continue;
     const checkpoint::Box whole = checkpoint::Box::Whole(parameter.shape);
     Distance distance;

@@ -10,7 +10,7 @@
 #include "baton/v1/job.pb.h"
 #include "baton/v1/metrics.pb.h"
 #include "checkpoint/box.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::cli {
 
@@ -55,7 +55,7 @@ struct Comparison {
 };
 
 using GradientSource = absl::FunctionRef<absl::Status(
-    const spec::ParameterDeclaration& parameter, const checkpoint::Box& box, float* destination)>;
+    const ParameterDeclaration& parameter, const checkpoint::Box& box, float* destination)>;
 
 // Holds at most `piece` elements of each source at a time.
 absl::StatusOr<std::vector<ParameterComparison>> CompareGradients(const v1::Model& model,

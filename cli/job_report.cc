@@ -165,16 +165,18 @@ std::string JobDetails(const v1::Job& job) {
   return absl::StrJoin(lines, "\n");
 }
 
+std::string RanksText(const v1::Job& job) {
+  const bool shrunk = RanksInUse(job) < job.world_size();
+  return absl::StrCat(shrunk ? absl::StrCat(RanksInUse(job), "/") : "", job.world_size());
+}
+
 std::string JobTable(const std::vector<v1::Job>& jobs) {
   Rows rows = {{"NAME", "STATE", "STEP", "LOSS", "RANKS", "PRIORITY", "RESTARTS", "SUBMITTED", "ID",
                 "NOTE"}};
   for (const v1::Job& job : jobs) {
-    const bool shrunk = RanksInUse(job) < job.world_size();
-    rows.push_back(
-        {job.name(), State(job), Steps(job), job.has_latest_metrics() ? Loss(job) : "-",
-         absl::StrCat(shrunk ? absl::StrCat(RanksInUse(job), "/") : "", job.world_size()),
-         absl::StrCat(job.priority()), absl::StrCat(job.restarts()), LocalTime(job.submit_time()),
-         job.id(), Remark(job)});
+    rows.push_back({job.name(), State(job), Steps(job), job.has_latest_metrics() ? Loss(job) : "-",
+                    RanksText(job), absl::StrCat(job.priority()), absl::StrCat(job.restarts()),
+                    LocalTime(job.submit_time()), job.id(), Remark(job)});
   }
   return FormatTable(rows);
 }

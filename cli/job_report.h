@@ -41,6 +41,9 @@ void PrintPendingReason(const v1::Job& job);
 // For a job that stopped without saving its last steps.
 void PrintLostSteps(const v1::Job& job);
 
+// "4", or "2/4" for a job that has shrunk.
+std::string RanksText(const v1::Job& job);
+
 }  // namespace baton::cli
 
 #endif  // BATON_CLI_JOB_REPORT_H_

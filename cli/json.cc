@@ -3,12 +3,10 @@
 #include <cmath>
 
 #include "absl/log/log.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include "base/text.h"
 #include "spec/fields.h"
 #include "spec/names.h"
-#include "utf8_validity.h"
 
 namespace baton::cli {
 namespace {
@@ -49,26 +47,7 @@ Json::Json(double value) {
   if (std::isfinite(value)) text_ = spec::NumberText(value);
 }
 
-Json::Json(std::string_view value) : text_("\"") {
-  while (!value.empty()) {
-    const size_t valid = utf8_range::SpanStructurallyValid(value);
-    for (const char c : value.substr(0, valid)) {
-      if (c == '"' || c == '\\') {
-        text_ += {'\\', c};
-      } else if (c == '\n') {
-        text_ += "\\n";
-      } else if (absl::ascii_iscntrl(c)) {
-        absl::StrAppendFormat(&text_, "\\u%04x", c);
-      } else {
-        text_ += c;
-      }
-    }
-    if (valid == value.size()) break;
-    text_ += "\\ufffd";
-    value.remove_prefix(valid + 1);
-  }
-  text_ += '"';
-}
+Json::Json(std::string_view value) : text_(JsonQuote(value)) {}
 
 Json Json::Object(const Members& members) {
   std::string text;

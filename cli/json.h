@@ -2,6 +2,7 @@
 #define BATON_CLI_JSON_H_
 
 #include <concepts>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -40,6 +41,10 @@ class Json {
     return Array(converted);
   }
   static Json TextOrNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
+  template <typename T>
+  static Json OrNull(const std::optional<T>& value) {
+    return value ? Json(*value) : Json();
+  }
   // `text` is already JSON.
   static Json Verbatim(std::string text);
   // The fields that are set, written as in a job file. `message` has no maps or bytes.

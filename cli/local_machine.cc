@@ -8,6 +8,8 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/machine.h"
+#include "base/text.h"
 #include "cli/output.h"
 #include "planner/automatic.h"
 #include "planner/describe.h"
@@ -16,15 +18,10 @@
 #include "schedules/mesh.h"
 #include "spec/gpu_options.h"
 #include "spec/resolve.h"
+#include "worker/agent/devices.h"
 
 namespace baton::cli {
 namespace {
-
-// Among the first `count`, which are those that get ranks.
-int64_t SmallestGpuBytes(const v1::DeviceReport& devices, int count) {
-  const auto& bytes = devices.gpu_memory_bytes();
-  return bytes.size() < count ? 0 : *std::min_element(bytes.begin(), bytes.begin() + count);
-}
 
 // Fixes the job's device, unless that gives it a problem.
 bool TakeDevice(CheckedJob& job, int ranks, const v1::DeviceReport& devices) {
@@ -78,7 +75,7 @@ absl::Status CheckFitsInMemory(const v1::JobSpec& job, int64_t memory_bytes) {
 int64_t MachineMemoryBytes() {
   struct sysinfo info = {};
   PCHECK(sysinfo(&info) == 0);
-  return static_cast<int64_t>((info.totalram + info.totalswap) * info.mem_unit);
+  return UsableMemory() + static_cast<int64_t>(info.totalswap * info.mem_unit);
 }
 
 void ChooseLayout(CheckedJob& job, int most_ranks, const v1::DeviceReport& devices) {
@@ -89,14 +86,14 @@ void ChooseLayout(CheckedJob& job, int most_ranks, const v1::DeviceReport& devic
   const int count = most_ranks > 0 ? most_ranks : std::max(1, devices.gpus_size());
   if (!TakeDevice(job, count, devices)) return;
   const bool on_cpu = job.spec.device() == v1::DEVICE_CPU;
-  const int64_t memory = on_cpu ? MachineMemoryBytes() / count : SmallestGpuBytes(devices, count);
+  const int64_t memory = agent::SlotMemory(job.spec.device(), count, devices);
   absl::StatusOr<v1::JobSpec> best = planner::WithBestLayout(
       job.spec, {.kind = job.spec.device(), .count = count, .memory = memory});
   if (!best.ok()) return job.problems.Error("parallelism", std::string(best.status().message()));
   job.spec = *std::move(best);
-  PrintMessage(absl::StrFormat(
-      "Chose the layout for %s of %s: %s", Plural(count, on_cpu ? "CPU rank" : "GPU"),
-      planner::FormatBytes(static_cast<double>(memory)), planner::DescribeLayout(job.spec)));
+  PrintMessage(absl::StrFormat("Chose the layout for %s of %s: %s",
+                               Plural(count, on_cpu ? "CPU rank" : "GPU"), FormatBytes(memory),
+                               planner::DescribeLayout(job.spec)));
 }
 
 void FitToMachine(CheckedJob& job, const v1::DeviceReport& devices) {

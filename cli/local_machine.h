@@ -25,7 +25,7 @@ absl::StatusOr<DeviceChoice> ChooseDevice(v1::Device wanted, int ranks,
 // otherwise end with the kernel killing processes of its choice. Activations are not counted.
 absl::Status CheckFitsInMemory(const v1::JobSpec& job, int64_t memory_bytes);
 
-// Physical memory and swap.
+// The memory that this process may use, and swap.
 int64_t MachineMemoryBytes();
 
 // These two take a valid job, and add to its problems if this machine cannot run it.

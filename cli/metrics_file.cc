@@ -4,13 +4,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <filesystem>
+#include <fstream>
 #include <string_view>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "metrics/step_json.h"
 
@@ -22,29 +24,35 @@ std::string CannotWrite(std::string_view path) {
                       std::generic_category().message(errno));
 }
 
+// A line's first member is its step. 0 for a line that something else wrote.
+int64_t StepOf(std::string_view line) {
+  int64_t step = 0;
+  if (absl::ConsumePrefix(&line, R"({"step":)")) {
+    std::from_chars(line.data(), line.data() + line.size(), step);
+  }
+  return step;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<MetricsFile>> MetricsFile::Open(const std::string& path) {
   // If this fails, so does the open, with the better message.
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
-  const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (fd < 0) return absl::InvalidArgumentError(CannotWrite(path));
-  return std::make_unique<MetricsFile>(path, fd);
+  OwnedFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (!file.is_open()) return absl::InvalidArgumentError(CannotWrite(path));
+  return std::make_unique<MetricsFile>(path, std::move(file));
 }
 
-MetricsFile::~MetricsFile() { close(fd_); }
-
 absl::Status MetricsFile::Append(const google::protobuf::RepeatedPtrField<v1::StepMetrics>& steps) {
-  if (line_starts_.empty()) RETURN_IF_ERROR(Truncate(0));
+  if (last_step_ == 0) RETURN_IF_ERROR(Truncate(0));
   std::string lines;
   for (const v1::StepMetrics& step : steps) {
-    line_starts_.emplace_back(step.step(), size_ + std::ssize(lines));
     absl::StrAppend(&lines, metrics::StepToJson(step), "\n");
+    last_step_ = step.step();
   }
-  size_ += std::ssize(lines);
   for (std::string_view left = lines; !left.empty();) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(fd_, left.data(), left.size()));
+    const ssize_t count = TEMP_FAILURE_RETRY(write(file_.get(), left.data(), left.size()));
     if (count < 0) return absl::DataLossError(CannotWrite(path_));
     left.remove_prefix(count);
   }
@@ -52,21 +60,26 @@ absl::Status MetricsFile::Append(const google::protobuf::RepeatedPtrField<v1::St
 }
 
 absl::Status MetricsFile::DropAfter(int64_t step) {
-  const auto first_void =
-      std::ranges::upper_bound(line_starts_, step, {}, &std::pair<int64_t, int64_t>::first);
-  if (first_void == line_starts_.end()) return absl::OkStatus();
-  size_ = first_void->second;
-  line_starts_.erase(first_void, line_starts_.end());
-  return Truncate(size_);
+  if (last_step_ <= step || StoredBytes() == 0) return absl::OkStatus();
+  // The path may name another file by now.
+  std::ifstream written(absl::StrCat("/proc/self/fd/", file_.get()));
+  int64_t size = 0;
+  for (std::string line; std::getline(written, line); size += std::ssize(line) + 1) {
+    if (StepOf(line) > step) return Truncate(size);
+  }
+  if (written.eof()) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat("cannot remove the steps after ", step, " from the metrics file ", path_));
+}
+
+int64_t MetricsFile::StoredBytes() const {
+  struct stat info = {};
+  return fstat(file_.get(), &info) == 0 && S_ISREG(info.st_mode) ? info.st_size : 0;
 }
 
 absl::Status MetricsFile::Truncate(int64_t size) {
-  struct stat info = {};
-  if (fstat(fd_, &info) == 0 && S_ISREG(info.st_mode) && info.st_size > size &&
-      ftruncate(fd_, size) != 0) {
-    return absl::DataLossError(CannotWrite(path_));
-  }
-  return absl::OkStatus();
+  if (StoredBytes() <= size || ftruncate(file_.get(), size) == 0) return absl::OkStatus();
+  return absl::DataLossError(CannotWrite(path_));
 }
 
 }  // namespace baton::cli

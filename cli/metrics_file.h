@@ -5,10 +5,10 @@
 #include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/owned_fd.h"
 #include "baton/v1/metrics.pb.h"
 
 namespace baton::cli {
@@ -20,10 +20,7 @@ class MetricsFile {
   // Creates the file and its folder if need be. Fails with InvalidArgument.
   static absl::StatusOr<std::unique_ptr<MetricsFile>> Open(const std::string& path);
 
-  MetricsFile(std::string path, int fd) : path_(std::move(path)), fd_(fd) {}
-  MetricsFile(const MetricsFile&) = delete;
-  MetricsFile& operator=(const MetricsFile&) = delete;
-  ~MetricsFile();
+  MetricsFile(std::string path, OwnedFd file) : path_(std::move(path)), file_(std::move(file)) {}
 
   // Unbuffered.
   absl::Status Append(const google::protobuf::RepeatedPtrField<v1::StepMetrics>& steps);
@@ -32,13 +29,14 @@ class MetricsFile {
   absl::Status DropAfter(int64_t step);
 
  private:
+  // 0 for a pipe.
+  int64_t StoredBytes() const;
   absl::Status Truncate(int64_t size);
 
   const std::string path_;
-  const int fd_;
-  int64_t size_ = 0;
-  // Each step's number, and where its line starts.
-  std::vector<std::pair<int64_t, int64_t>> line_starts_;
+  const OwnedFd file_;
+  // 0 until the first write.
+  int64_t last_step_ = 0;
 };
 
 }  // namespace baton::cli

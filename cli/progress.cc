@@ -1,6 +1,5 @@
 #include "cli/progress.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -156,9 +155,8 @@ void Progress::Print(std::string_view text) {
 
 void Progress::Draw(std::string_view line) {
   // A line that wraps could not be erased.
-  if (winsize size = {}; ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
-    line = line.substr(0, size.ws_col - 1);
-  }
+  if (const std::optional<int> columns = TerminalColumns(STDERR_FILENO))
+    line = line.substr(0, *columns - 1);
   absl::FPrintF(stderr, "\r%s\x1b[K", line);
 }
 

@@ -22,9 +22,9 @@ bool IsSmartTerminal(int descriptor) {
 
 bool UseColour() { return IsSmartTerminal(STDOUT_FILENO) && Variable("NO_COLOR").empty(); }
 
-std::optional<int> TerminalColumns() {
+std::optional<int> TerminalColumns(int descriptor) {
   winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return std::nullopt;
+  if (ioctl(descriptor, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return std::nullopt;
   return size.ws_col;
 }
 

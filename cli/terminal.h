@@ -8,9 +8,9 @@ namespace baton::cli {
 // Whether the descriptor leads to a terminal that takes escape sequences.
 bool IsSmartTerminal(int descriptor);
 
-// These two are about standard output.
+// On standard output.
 bool UseColour();
-std::optional<int> TerminalColumns();
+std::optional<int> TerminalColumns(int descriptor);
 
 }  // namespace baton::cli
 

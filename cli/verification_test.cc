@@ -30,11 +30,11 @@ Comparison CompareSpoilt(const std::function<float(float)>& spoil, bool spoil_bo
     moe { num_experts: 8 top_k: 2 expert_hidden_size: 4 }
   )pb");
   const auto source = [&](bool spoilt) {
-    return [&, spoilt](const spec::ParameterDeclaration& parameter, const checkpoint::Box& box,
+    return [&, spoilt](const ParameterDeclaration& parameter, const checkpoint::Box& box,
                        float* values) {
       EXPECT_LE(box.elements(), kPiece);
       std::fill_n(values, box.elements(), 0.5F);
-      if (spoilt && parameter.role == spec::Role::kRouter &&
+      if (spoilt && parameter.role == Role::kRouter &&
           checkpoint::Intersect(box, {{7, 15}, {1, 1}})) {
         values[box.elements() - 1] = spoil(0.5F);
       }
@@ -122,7 +122,7 @@ TEST(ShrinkTest, KeepsTheLayoutAndGivesJobsThatResolve) {
   EXPECT_EQ(small.parallelism().expert(), 6);
   EXPECT_EQ(small.data().sequence_length(), 18);
   EXPECT_EQ(small.training().global_batch_size(), 16);
-  EXPECT_LT(spec::CountParameters(small.model()).total, 200'000);
+  EXPECT_LT(CountParameters(small.model()).total, 200'000);
 }
 
 TEST(ShrinkTest, KeepsEachKindOfLayer) {
@@ -139,7 +139,7 @@ TEST(ShrinkTest, KeepsEachKindOfLayer) {
     job.MergeFrom(ParseProto<v1::JobSpec>(changes));
     job = spec::Resolve(Shrink(spec::Resolve(job).value(), "/absent.jsonl")).value();
     EXPECT_OK(spec::Resolve(spec::OnOneProcess(OneRawStep(job))));
-    EXPECT_LT(spec::CountParameters(job.model()).total, 300'000);
+    EXPECT_LT(CountParameters(job.model()).total, 300'000);
     return job;
   };
   const v1::JobSpec t5 = shrink(R"pb(

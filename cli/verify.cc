@@ -146,7 +146,7 @@ class Verifier {
     return step;
   }
 
-  absl::Status Read(const Step* step, const spec::ParameterDeclaration& parameter,
+  absl::Status Read(const Step* step, const ParameterDeclaration& parameter,
                     const checkpoint::Box& box, float* destination) const {
     RETURN_IF_ERROR(CheckInterrupt());
     return step->saved->ReadTensor(parameter, v1::TENSOR_KIND_EXP_AVG, box, destination);

@@ -5,15 +5,15 @@
 #include <utility>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "cli/verify_jobs.h"
+#include "data/tokenizer_facts.h"
+#include "parameters/declaration.h"
 #include "schedules/mesh.h"
 #include "spec/layers.h"
-#include "spec/parameters.h"
 
 namespace baton::cli {
 namespace {
-
-int RoundUp(int value, int multiple) { return (value + multiple - 1) / multiple * multiple; }
 
 // The experts of each kind of layer that the small model keeps: one with the most, one that is
 // dense, and one with the fewest.
@@ -25,8 +25,7 @@ std::vector<int> ShrunkExperts(const v1::Model& model, const v1::Parallelism& la
   const int small = grouped ? enough : std::min(fewest, enough);
   if (most == 0) return {0};
   std::vector<int> kinds = {most > fewest ? 2 * small : small};
-  if (spec::ExpertsOfLayer(model, 0) == 0 ||
-      std::ranges::count(model.moe().experts_by_layer(), 0) > 0) {
+  if (ExpertsOfLayer(model, 0) == 0 || std::ranges::count(model.moe().experts_by_layer(), 0) > 0) {
     kinds.push_back(0);
   }
   if (most > fewest) kinds.push_back(small);
@@ -52,7 +51,7 @@ void ShrinkListedStages(int least, v1::Parallelism& layout) {
 // Leaves at least `least` layers.
 void ShrinkDepth(int least, v1::Model& model, v1::Parallelism& layout) {
   const int stages = schedules::Mesh(layout).stages();
-  const bool t5 = spec::IsT5(model);
+  const bool t5 = IsT5(model);
   // Both stacks share a single stage, so that has no list worth keeping.
   if (t5 && stages == 1) layout.clear_stage_layers();
   const int first = t5 ? std::max(layout.encoder_stages(), 1) : stages;
@@ -87,7 +86,7 @@ void ShrinkMoe(const std::vector<int>& kinds, int tensor, v1::Model& model) {
   moe.clear_dense_layers();
   moe.clear_layer_interval();
   moe.clear_experts_by_layer();
-  for (int layer = 0; kinds.size() > 1 && layer < spec::Blocks(model).main_layers(); ++layer) {
+  for (int layer = 0; kinds.size() > 1 && layer < Blocks(model).main_layers(); ++layer) {
     moe.add_experts_by_layer(kinds[layer % kinds.size()]);
   }
   moe.set_top_k(std::min(moe.top_k(), 2));
@@ -104,7 +103,7 @@ void ShrinkMoe(const std::vector<int>& kinds, int tensor, v1::Model& model) {
 
 void ShrinkModel(v1::Model& model, v1::Parallelism& layout) {
   constexpr int kByteVocabulary = 257;
-  const bool t5 = spec::IsT5(model);
+  const bool t5 = IsT5(model);
   // Weights that suit a wide model would leave a narrow one with gradients too small to compare.
   model.set_init_std(std::max(model.init_std(), 0.02));
   model.clear_init_from();
@@ -128,7 +127,7 @@ void ShrinkBatch(v1::JobSpec& job) {
   const v1::Parallelism& layout = job.parallelism();
   v1::Training& training = *job.mutable_training();
   // Enough for every schedule to reach its steady state, with the same leftover round.
-  const int given = training.global_batch_size() / training.micro_batch_size() / layout.data();
+  const int given = schedules::Microbatches(job);
   const int microbatches = std::min(given, 2 * layout.pipeline() + given % layout.pipeline());
   training.set_micro_batch_size(std::min(training.micro_batch_size(), 2));
   training.set_global_batch_size(microbatches * training.micro_batch_size() * layout.data());
@@ -136,7 +135,7 @@ void ShrinkBatch(v1::JobSpec& job) {
   data.set_sequence_length(
       RoundUp(std::max(std::min(data.sequence_length(), 16), job.model().mtp().depth() + 1),
               layout.tensor()));
-  if (!spec::IsT5(job.model())) return;
+  if (!IsT5(job.model())) return;
   // The default spans of so short a text fit into this.
   data.set_decoder_length(RoundUp(12, layout.tensor()));
   data.mutable_span_corruption()->clear_mask_probability();
@@ -151,7 +150,7 @@ void UseText(const std::string& text_file, v1::Data& data) {
   data.clear_skip_bad_lines();
   data.add_sources()->set_path(text_file);
   data.mutable_sources(0)->set_weight(1);
-  data.set_tokenizer("bytes");
+  data.set_tokenizer(baton::data::kBytesTokenizer);
   data.set_split(0, 1);
   data.set_split(1, validates ? 1 : 0);
   data.set_split(2, 0);
@@ -162,9 +161,7 @@ void UseText(const std::string& text_file, v1::Data& data) {
 v1::JobSpec Shrink(v1::JobSpec job, const std::string& text_file) {
   // The small model may fit no grouped kernel, and may run on the CPU.
   job = InPlainFp32(std::move(job));
-  const auto parameters = [&] {
-    return static_cast<double>(spec::CountParameters(job.model()).total);
-  };
+  const auto parameters = [&] { return static_cast<double>(CountParameters(job.model()).total); };
   const double before = parameters();
   v1::Parallelism& layout = *job.mutable_parallelism();
   layout.clear_min_data();

@@ -76,12 +76,12 @@ cc_library(
         "//metrics:kernel_fallback",
         "//metrics:totals",
         "//planner:search",
+        "//proto:rank_key",
         "//proto:worker",
         "//schedules:mesh",
         "//spec:names",
         "//spec:resolve",
         "//spec:version",
-        "//worker/agent:rank_key",
     ],
 )
 
@@ -139,6 +139,7 @@ cc_library(
         "//metrics:snapshot",
         "//planner:automatic",
         "//preflight:resume",
+        "//proto:rank_key",
         "//proto:worker",
         "//schedules:compile",
         "//schedules:mesh",
@@ -147,7 +148,6 @@ cc_library(
         "//spec:names",
         "//spec:resolve",
         "//spec:shrink",
-        "//worker/agent:rank_key",
     ],
 )
 
@@ -168,7 +168,9 @@ cc_library(
         "//base:terminal_text",
         "//base:token",
         "//data:source_files",
+        "//data:tokenizer_facts",
         "//proto:job",
+        "//spec:problems",
         "@libs//:grpc",
     ],
 )
@@ -242,8 +244,8 @@ cc_library(
         "//base:terminal_text",
         "//metrics:exporter",
         "//proto:client_grpc",
+        "//proto:message_limits",
         "//proto:worker_grpc",
-        "//worker/agent:message_limits",
         "@libs//:grpc_reflection",
     ],
 )

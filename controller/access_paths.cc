@@ -14,6 +14,8 @@
 #include "base/terminal_text.h"
 #include "baton/v1/job.pb.h"
 #include "data/source_files.h"
+#include "data/tokenizer_facts.h"
+#include "spec/problems.h"
 
 namespace baton::controller {
 namespace {
@@ -83,11 +85,7 @@ class Fence {
   // A tokenizer.json is read with the settings beside it.
   absl::Status CheckTokenizer(const std::string& path) const {
     RETURN_IF_ERROR(CheckFolder(path));
-    const fs::path file = path;
-    if (file.filename() != "tokenizer.json") return absl::OkStatus();
-    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "config.json"}) {
-      RETURN_IF_ERROR(CheckFile(file.parent_path() / name));
-    }
+    for (const std::string& file : data::SettingsFilesOf(path)) RETURN_IF_ERROR(CheckFile(file));
     return absl::OkStatus();
   }
 
@@ -161,14 +159,14 @@ absl::Status AllowedPaths::Check(const v1::JobSpec& job) const {
   };
   check("model.init_from", job.model().init_from(), &Fence::CheckFolder);
   for (int i = 0; i < job.data().sources_size(); ++i) {
-    check(absl::StrCat("data.sources[", i, "].path"), job.data().sources(i).path(),
+    check(spec::ItemKey("data.sources", i, "path"), job.data().sources(i).path(),
           &Fence::CheckSource);
   }
   for (int i = 0; i < job.data().validation_sources_size(); ++i) {
-    check(absl::StrCat("data.validation_sources[", i, "].path"),
+    check(spec::ItemKey("data.validation_sources", i, "path"),
           job.data().validation_sources(i).path(), &Fence::CheckSource);
   }
-  if (job.data().tokenizer() != "bytes") {
+  if (job.data().tokenizer() != data::kBytesTokenizer) {
     check("data.tokenizer", job.data().tokenizer(), &Fence::CheckTokenizer);
   }
   check("checkpoint.directory", job.checkpoint().directory(), &Fence::CheckFolder);

@@ -6,7 +6,7 @@
 
 namespace baton::controller {
 
-LiveJob* Cluster::Owner(const agent::RankKey& rank, const std::string& worker_id) const {
+LiveJob* Cluster::Owner(const RankKey& rank, const std::string& worker_id) const {
   LiveJob* job = jobs.FindById(rank.job_id);
   return job != nullptr && job->Runs(rank, worker_id) ? job : nullptr;
 }

@@ -20,7 +20,7 @@ struct Cluster {
   static constexpr absl::Duration kReconnectWait = absl::Seconds(3);
 
   // The job that `rank` belongs to, if it should be running on that worker.
-  LiveJob* Owner(const agent::RankKey& rank, const std::string& worker_id) const;
+  LiveJob* Owner(const RankKey& rank, const std::string& worker_id) const;
 
   static bool TakesRanks(const Worker& worker, absl::Time now);
   // A job keeps all its slots until its attempt is over, so that it finds them for its restart.

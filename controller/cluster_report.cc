@@ -64,7 +64,7 @@ v1::WorkerStatus Describe(const Cluster& cluster, const std::string& id, const W
   status.set_leaving(worker.leaving);
   if (!id.empty()) status.set_silent_seconds(absl::ToDoubleSeconds(now - worker.last_contact));
 
-  std::map<int, const agent::RankKey*> occupants;
+  std::map<int, const RankKey*> occupants;
   for (const auto& [rank, slot] : worker.ranks) occupants[slot] = &rank;
   for (const int number : SlotsOf(cluster, worker)) {
     v1::SlotStatus& slot = *status.add_slots();
@@ -75,7 +75,7 @@ v1::WorkerStatus Describe(const Cluster& cluster, const std::string& id, const W
     slot.set_reason(state.reason);
     const auto occupant = occupants.find(number);
     if (occupant == occupants.end()) continue;
-    const agent::RankKey& rank = *occupant->second;
+    const RankKey& rank = *occupant->second;
     const LiveJob* job = cluster.jobs.FindById(rank.job_id);
     slot.set_job(job != nullptr ? job->job().name() : rank.job_id);
     slot.set_rank(rank.rank);

@@ -20,13 +20,11 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Start(const std::string& state_dir,
                                         core->OffloadTo(core->planner_)}));
   core->compiler_.emplace();
   core->planner_.emplace();
-  core->loop_.emplace(
-      [core = core.get()] {
-        for (const std::string& id : core->supervisor_->Advance()) core->watchers_.Notify(id);
-        core->last_round_micros_ = absl::ToUnixMicros(absl::Now());
-      },
-      // Waking more often than the sweeps are due keeps them from slipping.
-      Supervisor::kSweepPeriod / 5);
+  core->loop_.emplace([core = core.get()] {
+    for (const std::string& id : core->supervisor_->Advance()) core->watchers_.Notify(id);
+    core->last_round_micros_ = absl::ToUnixMicros(absl::Now());
+    return core->supervisor_->UntilDue();
+  });
   return core;
 }
 

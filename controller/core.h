@@ -21,7 +21,7 @@ namespace baton::controller {
 // work off that loop.
 class Core {
  public:
-  // An empty `state_dir` keeps the state in memory.
+  // An empty `state_dir` keeps the state in a temporary file.
   static absl::StatusOr<std::unique_ptr<Core>> Start(const std::string& state_dir,
                                                      const Policy& policy,
                                                      absl::Duration worker_grace);
@@ -32,7 +32,7 @@ class Core {
   JobTable& jobs() { return *jobs_; }
   Supervisor& supervisor() { return *supervisor_; }
   Watchers& watchers() { return watchers_; }
-  // How long ago the loop last finished a round, which it does many times a second. Thread-safe.
+  // How long ago the loop last finished a round, which it does at every sweep. Thread-safe.
   absl::Duration Stall() const { return absl::Now() - absl::FromUnixMicros(last_round_micros_); }
 
  private:

@@ -36,7 +36,7 @@ std::string_view Database::Row::Bytes(int column) const {
 }
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
-  auto database = absl::WrapUnique(new Database(path));
+  auto database = absl::WrapUnique(new Database(path.empty() ? "the temporary database" : path));
   RETURN_IF_ERROR(database->Check(
       sqlite3_open_v2(path.c_str(), &database->connection_,
                       SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr)));

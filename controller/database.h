@@ -39,7 +39,7 @@ class Database {
     sqlite3_stmt* statement_;
   };
 
-  // Creates the file if it is missing. ":memory:" needs none.
+  // Creates the file if it is missing. An empty path means a temporary file.
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path);
 
   Database(const Database&) = delete;

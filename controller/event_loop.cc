@@ -6,8 +6,7 @@
 
 namespace baton::controller {
 
-EventLoop::EventLoop(Task after_batch, absl::Duration period)
-    : thread_(&EventLoop::Run, this, std::move(after_batch), period) {}
+EventLoop::EventLoop(Round after_batch) : thread_(&EventLoop::Run, this, std::move(after_batch)) {}
 
 EventLoop::~EventLoop() {
   {
@@ -31,16 +30,17 @@ void EventLoop::Call(Task task) {
   done.WaitForNotification();
 }
 
-void EventLoop::Run(Task after_batch, absl::Duration period) {
+void EventLoop::Run(Round after_batch) {
+  absl::Duration patience;
   for (std::vector<Task> batch;; batch.clear()) {
     {
       absl::MutexLock lock(mutex_);
-      mutex_.AwaitWithTimeout(absl::Condition(this, &EventLoop::HasWork), period);
+      mutex_.AwaitWithTimeout(absl::Condition(this, &EventLoop::HasWork), patience);
       if (stopping_ && tasks_.empty()) return;
       batch.swap(tasks_);
     }
     for (Task& task : batch) task();
-    after_batch();
+    patience = after_batch();
   }
 }
 

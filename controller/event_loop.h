@@ -17,9 +17,12 @@ class EventLoop {
  public:
   using Task = absl::AnyInvocable<void()>;
 
-  // `after_batch` runs after the tasks that were waiting together, and at least every `period`.
-  // The busier the loop, the more work it shares: many events, one transaction.
-  explicit EventLoop(Task after_batch = [] {}, absl::Duration period = absl::InfiniteDuration());
+  // Returns the longest wait until it must run again.
+  using Round = absl::AnyInvocable<absl::Duration()>;
+
+  // `after_batch` runs at the start, and after the tasks that were waiting together. The busier the
+  // loop, the more work it shares: many events, one transaction.
+  explicit EventLoop(Round after_batch = absl::InfiniteDuration);
 
   // Runs what is still queued.
   ~EventLoop();
@@ -29,7 +32,7 @@ class EventLoop {
   void Call(Task task);
 
  private:
-  void Run(Task after_batch, absl::Duration period);
+  void Run(Round after_batch);
   bool HasWork() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return stopping_ || !tasks_.empty(); }
 
   absl::Mutex mutex_;

@@ -52,7 +52,7 @@ absl::Status PrepareSchema(Database& database) {
 
 absl::StatusOr<std::unique_ptr<JobStore>> JobStore::Open(const std::string& state_dir) {
   std::unique_ptr<FileLock> lock;
-  std::string path = ":memory:";
+  std::string path;
   if (!state_dir.empty()) {
     FileSystem& files = LocalFileSystem();
     RETURN_IF_ERROR(files.CreateDirectories(state_dir));
@@ -67,6 +67,8 @@ absl::StatusOr<std::unique_ptr<JobStore>> JobStore::Open(const std::string& stat
     path = JoinPath(state_dir, "baton.db");
   }
   ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(path));
+  // Nobody searches such a store, so all but its newest pages can stay in the file.
+  if (path.empty()) RETURN_IF_ERROR(database->RunScript("PRAGMA cache_size = -128"));
   RETURN_IF_ERROR(PrepareSchema(*database));
   return absl::WrapUnique(new JobStore(std::move(lock), std::move(database)));
 }

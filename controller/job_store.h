@@ -41,7 +41,8 @@ class JobStore {
     std::string_view request_id = {};
   };
 
-  // Holds `state_dir` against other controllers while the store lives. Empty means in memory.
+  // Holds `state_dir` against other controllers while the store lives. Empty means a file without
+  // a name, which goes with the store.
   static absl::StatusOr<std::unique_ptr<JobStore>> Open(const std::string& state_dir);
 
   // All or nothing. It waits for the disk only if a whole record is written, so steps alone survive

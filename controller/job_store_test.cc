@@ -1,5 +1,7 @@
 #include "controller/job_store.h"
 
+#include <sqlite3.h>
+
 #include <string>
 #include <utility>
 #include <vector>
@@ -79,6 +81,22 @@ TEST(JobStore, DropsAndReplacesStepsOfOneJobOnly) {
   EXPECT_THAT(Losses(*store, 2, 2, 2), ElementsAre(Pair(2, 4), Pair(3, 3)));
   EXPECT_EQ(store->history().Ends(2)->step, 4);
   EXPECT_EQ(store->history().Ends(3)->step, 0);
+}
+
+TEST(JobStore, WithoutAStateDirectoryItsMemoryStopsGrowing) {
+  ASSERT_OK_AND_ASSIGN(const auto store, JobStore::Open(""));
+  const auto add = [&](int first, int count) {
+    HistoryChanges changes;
+    for (int step = first; step < first + count; ++step)
+      changes.steps.added.push_back(Step(step, 1));
+    ASSERT_OK(PutHistory(*store, 1, changes));
+  };
+  add(1, 10'000);
+  const int64_t before = sqlite3_memory_used();
+  for (int first = 10'001; first < 60'000; first += 1000) add(first, 1000);
+  EXPECT_LT(sqlite3_memory_used() - before, 64 << 10);
+  EXPECT_EQ(store->history().Ends(1)->step, 60'000);
+  EXPECT_THAT(Losses(*store, 1, 0, 1), ElementsAre(Pair(1, 1)));
 }
 
 TEST(JobStore, DeletesALongHistoryInSlicesAndKeepsItsNumberUntilThen) {

@@ -128,7 +128,7 @@ bool Launcher::InstructRank(LiveJob& job, Launch& launch, int rank, absl::Time n
   if (attempt.ranks(rank).gone()) return true;
   Worker& worker = *workers_.Find(attempt.ranks(rank).worker_id());
   if (worker.link == nullptr) return true;
-  const agent::RankKey key = job.Key(rank);
+  const RankKey key = job.Key(rank);
   const Orders& wanted = launch.wanted;
   Orders& sent = launch.sent[rank];
   // Even a rank that is to be killed is started, so that each ends with its worker's report.

@@ -54,7 +54,7 @@ bool LiveJob::waiting() const {
          (job().state() == v1::JOB_STATE_PENDING || job().state() == v1::JOB_STATE_RECOVERING);
 }
 
-bool LiveJob::Runs(const agent::RankKey& rank, std::string_view worker_id) const {
+bool LiveJob::Runs(const RankKey& rank, std::string_view worker_id) const {
   const auto& ranks = record_->attempt().ranks();
   return rank.job_id == job().id() && rank.attempt == job().attempt() && rank.rank >= 0 &&
          rank.rank < ranks.size() && ranks[rank.rank].worker_id() == worker_id &&

@@ -18,7 +18,7 @@
 #include "controller/policy.h"
 #include "controller/profile_capture.h"
 #include "controller/tracked_record.h"
-#include "worker/agent/rank_key.h"
+#include "proto/rank_key.h"
 
 namespace baton::controller {
 
@@ -53,9 +53,9 @@ class LiveJob {
   const Attempt* attempt() const { return attempt_ ? &*attempt_ : nullptr; }
   // It is in the queue.
   bool waiting() const;
-  agent::RankKey Key(int rank) const { return {job().id(), job().attempt(), rank}; }
+  RankKey Key(int rank) const { return {job().id(), job().attempt(), rank}; }
   // Whether `rank` is one of the current attempt's, on that worker, and not yet gone.
-  bool Runs(const agent::RankKey& rank, std::string_view worker_id) const;
+  bool Runs(const RankKey& rank, std::string_view worker_id) const;
 
   // For a job that is waiting.
   void SetPendingReason(std::string_view reason) { record_.Show().set_pending_reason(reason); }

@@ -19,7 +19,7 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "metrics/exporter.h"
-#include "worker/agent/message_limits.h"
+#include "proto/message_limits.h"
 
 namespace baton::controller {
 namespace {
@@ -44,7 +44,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Serve(Address& address, const Acce
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", 20'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-  builder.SetMaxReceiveMessageSize(agent::kMaxMessageBytes);
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.RegisterService(&jobs);
   builder.RegisterService(&workers);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();

@@ -21,7 +21,7 @@ class Server {
     // Written the same way. Empty means no Prometheus endpoint.
     std::string metrics_listen;
     // Holds the database, and is created if need be. Only one controller can use it at a time.
-    // Empty keeps jobs in memory, for a controller that lives no longer than its job.
+    // Empty keeps jobs in a temporary file, for a controller that lives no longer than its job.
     std::string state_dir;
     // How long a worker may be away or silent before its jobs go on without it.
     absl::Duration worker_grace = absl::Seconds(30);

@@ -1,5 +1,6 @@
 #include "controller/spec_change.h"
 
+#include <algorithm>
 #include <map>
 #include <string_view>
 #include <utility>
@@ -45,6 +46,14 @@ Settings SettingsOf(const v1::JobSpec& job) {
   };
   settings[kSources] =
       absl::StrCat("[", absl::StrJoin(job.data().sources(), ", ", add_source), "]");
+  // Apart from the above, since other names make no new blend.
+  const auto add_name = [](std::string* out, const v1::DataSource& source) {
+    absl::StrAppend(out, source.has_name() ? source.name() : "none");
+  };
+  if (std::ranges::any_of(job.data().sources(), &v1::DataSource::has_name)) {
+    settings["data.sources[].name"] =
+        absl::StrCat("[", absl::StrJoin(job.data().sources(), ", ", add_name), "]");
+  }
   const auto add_held_out = [](std::string* out, const v1::DataSource& source) {
     absl::StrAppend(out, source.name(), " = ", source.path());
     if (source.has_text_key()) absl::StrAppend(out, " (key ", source.text_key(), ")");

@@ -6,7 +6,7 @@
 
 namespace baton::controller {
 
-void Strays::End(const std::string& worker_id, const agent::RankKey& rank, absl::Time now) {
+void Strays::End(const std::string& worker_id, const RankKey& rank, absl::Time now) {
   WorkerLink& link = *workers_.Find(worker_id)->link;
   LiveJob* job = jobs_.FindById(rank.job_id);
   const bool given_up = job != nullptr ? rank.attempt <= job->job().attempt()
@@ -32,7 +32,7 @@ void Strays::RecallFirstLaunches(absl::Time now) {
   }
 }
 
-void Strays::OnExit(const std::string& worker_id, const agent::RankKey& rank) {
+void Strays::OnExit(const std::string& worker_id, const RankKey& rank) {
   if (!saving_.empty()) saving_.erase({rank, worker_id});
 }
 

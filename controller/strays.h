@@ -23,8 +23,8 @@ class Strays {
   Strays(JobTable& jobs, WorkerPool& workers) : jobs_(jobs), workers_(workers) {}
 
   // For a rank on a connected worker.
-  void End(const std::string& worker_id, const agent::RankKey& rank, absl::Time now);
-  void OnExit(const std::string& worker_id, const agent::RankKey& rank);
+  void End(const std::string& worker_id, const RankKey& rank, absl::Time now);
+  void OnExit(const std::string& worker_id, const RankKey& rank);
   void EnforceDeadlines(absl::Time now);
 
   // Why `job` must not be launched yet, or "". Nobody knows which checkpoint directory a stray has
@@ -37,7 +37,7 @@ class Strays {
   JobTable& jobs_;
   WorkerPool& workers_;
   // For the ranks that are saving, by rank and worker id: when to kill them.
-  std::map<std::pair<agent::RankKey, std::string>, absl::Time> saving_;
+  std::map<std::pair<RankKey, std::string>, absl::Time> saving_;
 };
 
 }  // namespace baton::controller

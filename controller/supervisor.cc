@@ -1,5 +1,6 @@
 #include "controller/supervisor.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/log/log.h"
@@ -56,11 +57,11 @@ absl::Status Supervisor::Attach(const v1::Hello& hello, WorkerLink* link) {
   RETURN_IF_ERROR(cluster_.workers.Attach(hello, link, now));
   const std::string& id = hello.worker_id();
   Worker& worker = *cluster_.workers.Find(id);
-  std::set<agent::RankKey> held;
-  for (const v1::HeldRank& rank : hello.ranks()) held.insert(agent::KeyOf(rank.id()));
+  std::set<RankKey> held;
+  for (const v1::HeldRank& rank : hello.ranks()) held.insert(KeyOf(rank.id()));
   for (auto next = worker.ranks.begin(); next != worker.ranks.end();) {
     const auto entry = next++;
-    const agent::RankKey& rank = entry->first;
+    const RankKey& rank = entry->first;
     if (const LiveJob* job = cluster_.Owner(rank, id)) {
       launcher_.Reconnect(*job, rank.rank, held.contains(rank));
     } else if (held.contains(rank)) {
@@ -82,7 +83,7 @@ void Supervisor::Receive(const std::string& worker_id, WorkerLink* link,
   const absl::Time now = options_.clock();
   worker->last_contact = now;
   for (const v1::RankHeartbeat& report : message.heartbeat().ranks()) {
-    if (LiveJob* job = cluster_.Owner(agent::KeyOf(report.id()), worker_id)) job->Hear(report);
+    if (LiveJob* job = cluster_.Owner(KeyOf(report.id()), worker_id)) job->Hear(report);
   }
   for (const v1::RankEvent& event : message.events().events()) Apply(worker_id, event, now);
   if (message.has_leaving()) Evict(worker_id, *worker);
@@ -127,6 +128,12 @@ std::set<std::string> Supervisor::Advance() {
   return jobs.Retire();
 }
 
+absl::Duration Supervisor::UntilDue() const {
+  // A long history is dropped a slice at a time.
+  if (!cluster_.jobs.all_saved() && !cluster_.jobs.store_failing()) return absl::ZeroDuration();
+  return std::min(next_sweep_ - options_.clock(), kSweepPeriod);
+}
+
 absl::StatusOr<v1::ListWorkersResponse> Supervisor::ListWorkers(
     const v1::ListWorkersRequest& request) const {
   return controller::ListWorkers(cluster_, request, options_.clock());
@@ -135,7 +142,7 @@ absl::StatusOr<v1::ListWorkersResponse> Supervisor::ListWorkers(
 metrics::Snapshot Supervisor::Snapshot() const { return TakeSnapshot(cluster_, options_.clock()); }
 
 void Supervisor::Apply(const std::string& worker_id, const v1::RankEvent& event, absl::Time now) {
-  const agent::RankKey rank = agent::KeyOf(event.id());
+  const RankKey rank = KeyOf(event.id());
   cluster_.workers.Received(worker_id, event);
   LiveJob* job = cluster_.Owner(rank, worker_id);
   if (job != nullptr) {

@@ -56,9 +56,10 @@ class Supervisor {
   void Receive(const std::string& worker_id, WorkerLink* link, const v1::AttachRequest& message);
   void Detach(const std::string& worker_id, WorkerLink* link);
 
-  // Enforces deadlines, places jobs, saves, and sends acknowledgements and commands. Call it at
-  // least every kSweepPeriod. Returns the ids of the jobs that changed.
+  // Enforces deadlines, places jobs, saves, and sends acknowledgements and commands. Call it
+  // again within UntilDue. Returns the ids of the jobs that changed.
   std::set<std::string> Advance();
+  absl::Duration UntilDue() const;
 
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers(const v1::ListWorkersRequest& request) const;
   metrics::Snapshot Snapshot() const;

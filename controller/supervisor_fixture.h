@@ -247,7 +247,7 @@ class SupervisorTest : public ::testing::Test {
 
  private:
   static v1::RankId Id(const FakeWorker& worker, int rank) {
-    return agent::IdOf({worker.assignment.job_id(), worker.assignment.attempt(), rank});
+    return IdOf({worker.assignment.job_id(), worker.assignment.attempt(), rank});
   }
 };
 

@@ -226,7 +226,7 @@ TEST_F(FailingStoreTest, ALaunchThatWasNeverSavedIsStoppedAndItsNumberNotReused)
   a.Take();
   v1::Hello hello = a.hello;
   for (const int attempt : {1, 2}) {
-    *hello.add_ranks()->mutable_id() = agent::IdOf({Get().id(), attempt, 0});
+    *hello.add_ranks()->mutable_id() = IdOf({Get().id(), attempt, 0});
   }
   ASSERT_OK(supervisor_->Attach(hello, &a));
   Tell(a, crash);

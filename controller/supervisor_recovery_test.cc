@@ -354,7 +354,7 @@ TEST_F(RecoveryTest, TheEventsOfALargeJobsRanksDoNotRewriteItsRecord) {
     v1::RankEvent& event = *message.mutable_events()->add_events();
     event = testing::ParseProto<v1::RankEvent>(text);
     event.set_sequence(++a.sequence);
-    *event.mutable_id() = agent::IdOf(job.Key(7));
+    *event.mutable_id() = IdOf(job.Key(7));
     supervisor_->Receive(a.hello.worker_id(), &a, message);
     EXPECT_FALSE(job.Unsaved().whole) << text;
     EXPECT_THAT(supervisor_->Advance(), IsEmpty()) << text;

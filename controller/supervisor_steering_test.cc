@@ -139,6 +139,18 @@ TEST_F(SteeringTest, NewSettingsRestartARunningJobAndAreRecorded) {
   EXPECT_THAT(Events(v1::EVENT_KIND_RESIZED), IsEmpty());
 }
 
+TEST_F(SteeringTest, ASourceTakesANewNameWithoutANewBlend) {
+  FakeWorker& a = AddWorker("a", 1);
+  Submit("job", 1);
+  Train(a, 0, 3);
+  v1::JobSpec renamed = Spec("job", 1);
+  renamed.mutable_data()->mutable_sources(0)->set_name("books");
+  ASSERT_OK(Then(steering().Resume("job", Admit(renamed).value())));
+  Finish(a, 0);
+  EXPECT_EQ(a.assignment.spec().data().sources(0).name(), "books");
+  EXPECT_FALSE(a.assignment.spec().checkpoint().allow_new_blend());
+}
+
 TEST_F(SteeringTest, AnEndedJobIsNotResumedUnderAnothersName) {
   const std::string id = Submit("job", 1).id();
   Cancel("job", /*force=*/false);

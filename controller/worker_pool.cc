@@ -29,8 +29,8 @@ absl::Status CheckHello(const v1::Hello& hello) {
   return absl::OkStatus();
 }
 
-v1::EngineCommand& CommandTo(const agent::RankKey& rank, v1::AttachResponse& message) {
-  *message.mutable_command()->mutable_id() = agent::IdOf(rank);
+v1::EngineCommand& CommandTo(const RankKey& rank, v1::AttachResponse& message) {
+  *message.mutable_command()->mutable_id() = IdOf(rank);
   return *message.mutable_command()->mutable_command();
 }
 
@@ -65,8 +65,7 @@ absl::Status WorkerPool::Attach(const v1::Hello& hello, WorkerLink* link, absl::
   worker.last_contact = now;
   worker.received = 0;
   worker.counted_lost = false;
-  for (const v1::HeldRank& rank : hello.ranks())
-    worker.ranks[agent::KeyOf(rank.id())] = rank.slot();
+  for (const v1::HeldRank& rank : hello.ranks()) worker.ranks[KeyOf(rank.id())] = rank.slot();
   LOG(INFO) << "Worker " << TerminalLine(worker.name) << " connected; "
             << spec::EnumName(worker.device) << " slots: " << worker.slots
             << ", ranks: " << hello.ranks_size();
@@ -123,7 +122,7 @@ void WorkerPool::Received(const std::string& id, const v1::RankEvent& event) {
   Worker& worker = workers_.at(id);
   worker.received = event.sequence();
   owed_.insert(id);
-  if (event.has_exit()) worker.ranks.erase(agent::KeyOf(event.id()));
+  if (event.has_exit()) worker.ranks.erase(KeyOf(event.id()));
 }
 
 void WorkerPool::Leave(const std::string& id) {
@@ -147,31 +146,31 @@ void WorkerPool::Acknowledge(bool all) {
   }
 }
 
-v1::AttachResponse KillCommand(const agent::RankKey& rank) {
+v1::AttachResponse KillCommand(const RankKey& rank) {
   v1::AttachResponse message;
-  *message.mutable_kill()->mutable_id() = agent::IdOf(rank);
+  *message.mutable_kill()->mutable_id() = IdOf(rank);
   return message;
 }
 
-v1::AttachResponse StopCommand(const agent::RankKey& rank) {
+v1::AttachResponse StopCommand(const RankKey& rank) {
   v1::AttachResponse message;
   CommandTo(rank, message).mutable_stop();
   return message;
 }
 
-v1::AttachResponse SaveCommand(const agent::RankKey& rank, int64_t request) {
+v1::AttachResponse SaveCommand(const RankKey& rank, int64_t request) {
   v1::AttachResponse message;
   CommandTo(rank, message).mutable_save()->set_request(request);
   return message;
 }
 
-v1::AttachResponse ProfileCommand(const agent::RankKey& rank, const v1::Profile& profile) {
+v1::AttachResponse ProfileCommand(const RankKey& rank, const v1::Profile& profile) {
   v1::AttachResponse message;
   *CommandTo(rank, message).mutable_profile() = profile;
   return message;
 }
 
-v1::AttachResponse RendezvousCommand(const agent::RankKey& rank, const v1::Rendezvous& rendezvous) {
+v1::AttachResponse RendezvousCommand(const RankKey& rank, const v1::Rendezvous& rendezvous) {
   v1::AttachResponse message;
   *CommandTo(rank, message).mutable_rendezvous() = rendezvous;
   return message;

@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "baton/v1/worker.pb.h"
-#include "worker/agent/rank_key.h"
+#include "proto/rank_key.h"
 
 namespace baton::controller {
 
@@ -38,7 +38,7 @@ struct Worker {
   // Its last message, or the end of its stream.
   absl::Time last_contact;
   // The slot of each rank whose process may exist there.
-  std::map<agent::RankKey, int> ranks;
+  std::map<RankKey, int> ranks;
   // The last event that arrived on this stream.
   int64_t received = 0;
   // It was counted as lost, and has not been back since.
@@ -74,8 +74,8 @@ class WorkerPool {
   void Received(const std::string& id, const v1::RankEvent& event);
   // The worker takes no more ranks, and is released once its present ones are gone.
   void Leave(const std::string& id);
-  // Call only when all that was received is stored. Unless `all`, it answers only workers that are
-  // leaving, because a message for every step would be waste.
+  // Call only when all that was received is stored. Unless `all`, it only releases workers that
+  // have left, because a message for every step would be waste.
   void Acknowledge(bool all);
 
  private:
@@ -89,11 +89,11 @@ class WorkerPool {
 };
 
 // Commands about one rank.
-v1::AttachResponse KillCommand(const agent::RankKey& rank);
-v1::AttachResponse StopCommand(const agent::RankKey& rank);
-v1::AttachResponse SaveCommand(const agent::RankKey& rank, int64_t request);
-v1::AttachResponse ProfileCommand(const agent::RankKey& rank, const v1::Profile& profile);
-v1::AttachResponse RendezvousCommand(const agent::RankKey& rank, const v1::Rendezvous& rendezvous);
+v1::AttachResponse KillCommand(const RankKey& rank);
+v1::AttachResponse StopCommand(const RankKey& rank);
+v1::AttachResponse SaveCommand(const RankKey& rank, int64_t request);
+v1::AttachResponse ProfileCommand(const RankKey& rank, const v1::Profile& profile);
+v1::AttachResponse RendezvousCommand(const RankKey& rank, const v1::Rendezvous& rendezvous);
 
 }  // namespace baton::controller
 

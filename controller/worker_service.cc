@@ -11,20 +11,20 @@
 #include "base/terminal_text.h"
 #include "baton/v1/worker.grpc.pb.h"
 #include "controller/rpc_status.h"
-#include "worker/agent/message_limits.h"
+#include "proto/message_limits.h"
 
 namespace baton::controller {
 namespace {
 
 absl::Status CheckLimits(const v1::Hello& hello) {
   const auto is_name = [](const std::string& text) {
-    return text.size() <= agent::kMaxNameBytes && TerminalLine(text) == text;
+    return text.size() <= kMaxNameBytes && TerminalLine(text) == text;
   };
   if (!is_name(hello.worker_id()) || !is_name(hello.name()) || !is_name(hello.node()) ||
       !is_name(hello.build())) {
     return absl::InvalidArgumentError(
         absl::StrCat("a worker's id, name, node and build are printable text of at most ",
-                     agent::kMaxNameBytes, " bytes"));
+                     kMaxNameBytes, " bytes"));
   }
   for (const v1::HeldRank& rank : hello.ranks()) {
     if (!is_name(rank.id().job_id())) {

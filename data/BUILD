@@ -1,7 +1,6 @@
 package(default_visibility = ["//visibility:private"])
 
 USERS = [
-    "//benchmarks:__subpackages__",
     "//cli:__subpackages__",
     "//preflight:__subpackages__",
     "//spec:__subpackages__",
@@ -33,7 +32,7 @@ cc_library(
     name = "tokenizer_facts",
     srcs = ["tokenizer_facts.cc"],
     hdrs = ["tokenizer_facts.h"],
-    visibility = USERS + ["//checkpoint:__subpackages__"],
+    visibility = USERS + ["//controller:__pkg__"],
     deps = [
         "//base:file_system",
         "//base:status_macros",
@@ -62,6 +61,8 @@ cc_library(
     visibility = USERS,
     deps = [
         ":tokenizer_facts",
+        "//base:child_process",
+        "//base:owned_fd",
         "//base:status_macros",
         "//data/text:decoding",
     ],
@@ -115,6 +116,7 @@ cc_library(
         "megatron_index.cc",
         "pooled_file.cc",
         "source.cc",
+        "stray_id.cc",
         "text_file.cc",
     ],
     hdrs = [
@@ -122,6 +124,7 @@ cc_library(
         "megatron_index.h",
         "pooled_file.h",
         "source.h",
+        "stray_id.h",
         "text_file.h",
         "token_file.h",
     ],
@@ -129,7 +132,10 @@ cc_library(
         ":source_files",
         ":text_encoder",
         "//base:activity",
+        "//base:arithmetic",
         "//base:file_system",
+        "//base:git_lfs",
+        "//base:machine",
         "//base:status_macros",
         "//proto:job",
     ],
@@ -193,6 +199,7 @@ cc_library(
         ":order",
         ":source",
         ":source_files",
+        ":source_weights",
         ":span_corruption",
         "//base:stable_hash",
         "//base:status_macros",
@@ -208,6 +215,7 @@ cc_library(
     visibility = USERS,
     deps = [
         ":order",
+        ":source_weights",
         "//proto:checkpoint",
         "//proto:job",
     ],
@@ -251,4 +259,11 @@ cc_test(
         "//base:damage",
         "//base:testing",
     ],
+)
+
+cc_library(
+    name = "source_weights",
+    hdrs = ["source_weights.h"],
+    visibility = USERS,
+    deps = ["//proto:job"],
 )

@@ -9,18 +9,11 @@
 #include "base/status_macros.h"
 #include "data/in_parallel.h"
 #include "data/source_files.h"
+#include "data/source_weights.h"
 #include "data/text_file.h"
 
 namespace baton::data {
 namespace {
-
-std::vector<double> Weights(const v1::Data& data) {
-  std::vector<double> weights;
-  for (const v1::DataSource& source : data.sources()) {
-    weights.push_back(source.has_weight() ? source.weight() : 1);
-  }
-  return weights;
-}
 
 // Resolving a job gives the user better messages for these; this keeps the arithmetic safe.
 absl::Status CheckSettings(const v1::Data& data) {
@@ -29,8 +22,8 @@ absl::Status CheckSettings(const v1::Data& data) {
            std::ranges::any_of(values, [](double v) { return v > 0; });
   };
   const std::vector<double> split = SplitShares(data);
-  if (data.sequence_length() > 0 && are_shares(Weights(data)) && data.split_size() <= kSplits &&
-      are_shares(split) && split[0] > 0) {
+  if (data.sequence_length() > 0 && are_shares(SourceWeights(data)) &&
+      data.split_size() <= kSplits && are_shares(split) && split[0] > 0) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
@@ -128,7 +121,7 @@ Corpus::Corpus(const v1::Data& data, int64_t seed, Sampler sampler,
     : shuffle_(data.shuffle()),
       seed_(seed),
       sampler_(std::move(sampler)),
-      weights_(Weights(data)),
+      weights_(SourceWeights(data)),
       blend_(weights_),
       sources_(std::move(sources)),
       validation_sources_(std::move(validation_sources)),

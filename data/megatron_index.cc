@@ -7,6 +7,7 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
+#include "base/git_lfs.h"
 #include "base/status_macros.h"
 #include "data/pooled_file.h"
 
@@ -101,9 +102,8 @@ absl::Status MegatronIndexFile::ReadHeader() {
   const int64_t size = file_->size();
   std::string header(std::min(size, kHeaderBytes), '\0');
   RETURN_IF_ERROR(file_->Read(0, std::ssize(header), header.data()));
-  if (header.starts_with("version https://git-lfs")) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path_, " is a git-lfs pointer; run `git lfs pull` in its folder"));
+  if (header.starts_with(kLfsPointerStart)) {
+    return absl::InvalidArgumentError(absl::StrCat(path_, " is ", kLfsPointer));
   }
   if (!kMagic.starts_with(header.substr(0, kMagic.size()))) {
     return absl::InvalidArgumentError(

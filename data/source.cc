@@ -10,9 +10,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "base/activity.h"
+#include "base/arithmetic.h"
 #include "base/file_system.h"
 #include "base/status_macros.h"
 #include "data/in_parallel.h"
+#include "data/stray_id.h"
 #include "data/text_file.h"
 #include "data/token_file.h"
 
@@ -30,10 +32,9 @@ int64_t FileAt(const std::vector<int64_t>& before, int64_t position) {
 }
 
 absl::Status BadToken(const TokenFile& file, int64_t position, int64_t id, int32_t vocab_size) {
-  ASSIGN_OR_RETURN(const int64_t document, file.DocumentAt(position));
-  return absl::InvalidArgumentError(
-      absl::StrCat(file.path(), ": document ", document, " (counted from 0) holds token id ", id,
-                   ", outside the model's vocabulary of ", vocab_size, " (model.vocab_size)"));
+  ASSIGN_OR_RETURN(const StrayId stray, LocateStrayId(file, position, id));
+  return absl::InvalidArgumentError(absl::StrCat(
+      stray.Describe(), ", outside the model's vocabulary of ", vocab_size, " (model.vocab_size)"));
 }
 
 absl::crc32c_t Extend(absl::crc32c_t crc, absl::Span<const int64_t> values) {
@@ -141,7 +142,7 @@ absl::Status Source::FindDocuments(int64_t first, absl::Span<int64_t> documents)
 
 absl::StatusOr<uint32_t> Source::Checksum() const {
   const bool full = tokens() <= kFullTokens;
-  const int64_t windows = full ? (tokens() + kWindowTokens - 1) / kWindowTokens : kWindows;
+  const int64_t windows = full ? CeilDivide(tokens(), kWindowTokens) : kWindows;
   absl::crc32c_t crc{0};
   std::vector<int64_t> values;
   for (int64_t window = 0; window < windows; ++window) {
@@ -151,7 +152,7 @@ absl::StatusOr<uint32_t> Source::Checksum() const {
     RETURN_IF_ERROR(Read(first, absl::MakeSpan(values)));
     crc = Extend(crc, values);
   }
-  const int64_t groups = full ? (documents() + kWindowTokens - 1) / kWindowTokens : kWindows;
+  const int64_t groups = full ? CeilDivide(documents(), kWindowTokens) : kWindows;
   for (int64_t group = 0; group < groups; ++group) {
     const int64_t first = full ? group * kWindowTokens : documents() * group / kWindows;
     values.resize(full ? std::min(kWindowTokens, documents() - first) : 1);

@@ -58,7 +58,7 @@ SpanCounts FitSpans(const v1::SpanCorruption& settings, int64_t encoder_length) 
 
 int64_t DrawLength(const v1::SpanCorruption& settings, int64_t length, uint64_t key) {
   constexpr int64_t kShortest = 2;
-  const double draw = static_cast<double>(StableHash(key, "short") >> 11) * 0x1p-53;
+  const double draw = UnitInterval(StableHash(key, "short"));
   if (length <= kShortest || draw >= settings.short_sequence_probability()) return length;
   return kShortest + Below(length - kShortest, StableHash(key, "length"));
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/order.h"
+#include "data/source_weights.h"
 
 namespace baton::data {
 namespace {
@@ -46,10 +47,7 @@ void Skip(v1::StreamChanges& changes, int64_t begin, int64_t end) {
 v1::StreamChanges ChangeBlend(const v1::CheckpointManifest& manifest,
                               const v1::DataFingerprint& sources) {
   const v1::StreamChanges& before = manifest.stream();
-  std::vector<double> weights;
-  for (const v1::DataSource& source : manifest.job().data().sources()) {
-    weights.push_back(source.weight());
-  }
+  const std::vector<double> weights = SourceWeights(manifest.job().data());
   const Blend blend(weights);
   const bool changed_before = !before.sources().empty();
   const auto key_of = [&](int i) { return changed_before ? before.sources(i).shuffle_key() : i; };

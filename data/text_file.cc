@@ -1,7 +1,5 @@
 #include "data/text_file.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <deque>
 #include <utility>
@@ -9,6 +7,7 @@
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "base/file_system.h"
+#include "base/machine.h"
 #include "base/status_macros.h"
 #include "data/text_encoder.h"
 
@@ -59,7 +58,7 @@ class TextFile final : public TokenFile {
 };
 
 absl::Status CheckFits(const std::string& path, int64_t bytes) {
-  static const int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  static const int64_t memory = UsableMemory();
   if (bytes <= memory / 2) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat(path, " makes its source too large to hold in memory as text; turn it into ",

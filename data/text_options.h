@@ -7,12 +7,14 @@
 #include <string>
 #include <string_view>
 
+#include "data/tokenizer_facts.h"
+
 namespace baton::data {
 
 // How plain text and JSON Lines become tokens.
 struct TextOptions {
   // `bytes`, a tokenizer.json or its folder.
-  std::string tokenizer = "bytes";
+  std::string tokenizer = std::string(kBytesTokenizer);
   // Appended to each document, in place of the tokenizer's own.
   std::optional<int32_t> end_of_document = std::nullopt;
   // The key of a JSON line that holds the document.

@@ -7,24 +7,13 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "data/stray_id.h"
 #include "data/token_file.h"
 
 namespace baton::data {
 
 // Hears now and then how many more tokens have been read.
 using TokensRead = absl::FunctionRef<void(int64_t tokens)>;
-
-// An id that is negative, or too large.
-struct StrayId {
-  // "FILE: document 2 (counted from 0) holds token id 70000"
-  std::string Describe() const;
-
-  std::string file;
-  int64_t document = 0;
-  int64_t id = 0;
-};
-
-absl::StatusOr<StrayId> LocateStrayId(const TokenFile& file, int64_t position, int64_t id);
 
 struct TokenCheck {
   int64_t documents = 0;

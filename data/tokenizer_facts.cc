@@ -120,10 +120,7 @@ void ReadSettings(ondemand::object file, Settings& settings) {
 
 absl::StatusOr<Settings> ReadSettingsBeside(const std::filesystem::path& file) {
   Settings settings;
-  // A tokenizer under another name may share its folder with anything.
-  if (file.filename() != kFileName) return settings;
-  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "config.json"}) {
-    const std::string path = file.parent_path() / name;
+  for (const std::string& path : SettingsFilesOf(file)) {
     if (!LocalFileSystem().Exists(path)) continue;
     RETURN_IF_ERROR(ReadJsonObject(
         path, "a JSON object", [&](ondemand::object object) { ReadSettings(object, settings); }));
@@ -205,6 +202,15 @@ absl::StatusOr<TokenizerFacts> ReadTokenizerFacts(const std::string& name) {
   absl::StatusOr<TokenizerFacts> facts = ReadFacts(name);
   if (!facts.ok()) return absl::InvalidArgumentError(facts.status().message());
   return facts;
+}
+
+std::vector<std::string> SettingsFilesOf(const std::string& tokenizer_file) {
+  const std::filesystem::path file = tokenizer_file;
+  // A tokenizer under another name may share its folder with anything.
+  if (file.filename() != kFileName) return {};
+  const std::filesystem::path folder = file.parent_path();
+  return {folder / "tokenizer_config.json", folder / "special_tokens_map.json",
+          folder / "config.json"};
 }
 
 }  // namespace baton::data

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -12,6 +13,9 @@ namespace baton::data {
 
 // The built-in tokenizer. Its ids are the 256 bytes, and one that ends a document.
 inline constexpr std::string_view kBytesTokenizer = "bytes";
+
+// The files beside a tokenizer file that may hold its settings, and that reading it also reads.
+std::vector<std::string> SettingsFilesOf(const std::string& tokenizer_file);
 
 // What can be known of a tokenizer without running it.
 struct TokenizerFacts {

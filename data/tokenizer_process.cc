@@ -2,14 +2,11 @@
 
 #include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 #include <cstdint>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
 #include <limits>
 #include <utility>
@@ -17,6 +14,7 @@
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/child_process.h"
 #include "base/status_macros.h"
 
 namespace baton::data {
@@ -40,8 +38,9 @@ std::vector<std::vector<std::string>> Pythons() {
   return {{own, "-I"}, {"python3"}};
 }
 
-// In a process group of its own, so that Ctrl-C reaches only the parent.
-absl::StatusOr<pid_t> Spawn(std::vector<std::string>& command, int input) {
+// In a process group of its own, so that Ctrl-C reaches only the parent. Unlike a child of Spawn,
+// it outlives the calling thread.
+absl::StatusOr<pid_t> SpawnHelper(std::vector<std::string>& command, int input) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& word : command) arguments.push_back(word.data());
@@ -54,6 +53,7 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string>& command, int input) {
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  KeepExitStatuses();
   pid_t child = 0;
   const int error =
       posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
@@ -80,23 +80,16 @@ absl::StatusOr<std::unique_ptr<TokenizerProcess>> TokenizerProcess::Start() {
 
 absl::StatusOr<std::unique_ptr<TokenizerProcess>> TokenizerProcess::StartWith(
     std::vector<std::string> command) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot make a socket pair");
-  }
-  auto process = absl::WrapUnique(new TokenizerProcess(ends[0]));
+  ASSIGN_OR_RETURN(FdPair ends, MakeSocketPair());
+  auto process = absl::WrapUnique(new TokenizerProcess(ends.parent.Release()));
   command.insert(command.end(), {"-c", kHelperSource});
-  const absl::StatusOr<pid_t> child = Spawn(command, ends[1]);
-  close(ends[1]);
-  ASSIGN_OR_RETURN(process->child_, child);
+  ASSIGN_OR_RETURN(process->child_, SpawnHelper(command, ends.child.get()));
+  ends.child.Close();
   RETURN_IF_ERROR(process->Call({"start"}).status());
   return process;
 }
 
-TokenizerProcess::~TokenizerProcess() {
-  Reap();
-  close(socket_);
-}
+TokenizerProcess::~TokenizerProcess() { Reap(); }
 
 absl::StatusOr<std::vector<std::string>> TokenizerProcess::Call(
     absl::Span<const std::string_view> request) {
@@ -126,7 +119,7 @@ absl::StatusOr<std::vector<std::string>> TokenizerProcess::Call(
 bool TokenizerProcess::Send(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t sent =
-        TEMP_FAILURE_RETRY(send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL));
+        TEMP_FAILURE_RETRY(send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
     if (sent < 0) return false;
     bytes.remove_prefix(sent);
   }
@@ -135,8 +128,8 @@ bool TokenizerProcess::Send(std::string_view bytes) const {
 
 bool TokenizerProcess::Receive(void* destination, size_t size) const {
   for (size_t done = 0; done < size;) {
-    const ssize_t got =
-        TEMP_FAILURE_RETRY(recv(socket_, static_cast<char*>(destination) + done, size - done, 0));
+    const ssize_t got = TEMP_FAILURE_RETRY(
+        recv(socket_.get(), static_cast<char*>(destination) + done, size - done, 0));
     if (got <= 0) return false;
     done += got;
   }
@@ -145,12 +138,7 @@ bool TokenizerProcess::Receive(void* destination, size_t size) const {
 
 std::string TokenizerProcess::Reap() {
   const pid_t child = std::exchange(child_, 0);
-  if (child == 0) return "has ended";
-  kill(-child, SIGKILL);
-  int status = 0;
-  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) return "has ended";
-  if (WIFEXITED(status)) return absl::StrCat("exited with status ", WEXITSTATUS(status));
-  return absl::StrCat("was ended by a signal (", strsignal(WTERMSIG(status)), ")");
+  return child == 0 ? "has ended" : DescribeWaitStatus(baton::Reap(child));
 }
 
 }  // namespace baton::data

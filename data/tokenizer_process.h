@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "base/owned_fd.h"
 
 namespace baton::data {
 
@@ -38,7 +39,7 @@ class TokenizerProcess {
   // Kills it if need be, and says how it ended.
   std::string Reap();
 
-  const int socket_;
+  const OwnedFd socket_;
   pid_t child_ = 0;
 };
 

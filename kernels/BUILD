@@ -58,6 +58,9 @@ cc_library(
         "cpu/attention.h",
         "cpu/cpu_kernels.h",
         "cpu/isa.h",
+        "cpu/parallel.h",
+        "cpu/pointers.h",
+        "cpu/shuffle.h",
     ],
     # at::parallel_for is a template that holds an OpenMP region.
     copts = VECTORISE + ["-fopenmp"],
@@ -65,6 +68,7 @@ cc_library(
         ":arithmetic",
         ":formulas",
         ":kernels",
+        "//base:arithmetic",
         "//base:stable_hash",
     ],
 )

@@ -9,6 +9,7 @@ cc_library(
     hdrs = ["step_json.h"],
     deps = [
         ":fp8_errors",
+        "//base:text",
         "//proto:metrics",
         "@libs//:absl",
     ],

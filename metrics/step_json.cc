@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/text.h"
 #include "metrics/fp8_errors.h"
 
 namespace baton::metrics {
@@ -23,15 +23,7 @@ std::string Number(double value) {
 }
 
 void AppendKey(std::string* json, std::string_view key) {
-  *json += '"';
-  for (const char c : key) {
-    if (c == '"' || c == '\\' || static_cast<unsigned char>(c) < ' ') {
-      absl::StrAppendFormat(json, "\\u%04x", c);
-    } else {
-      *json += c;
-    }
-  }
-  *json += "\":";
+  absl::StrAppend(json, JsonQuote(key), ":");
 }
 
 void AppendMember(std::string* json, std::string_view key, double value) {

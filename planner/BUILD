@@ -1,4 +1,7 @@
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = [
+    "//cli:__subpackages__",
+    "//controller:__subpackages__",
+])
 
 # What one layout costs. Nothing here needs LibTorch or a device.
 cc_library(
@@ -33,6 +36,7 @@ cc_library(
     ],
     deps = [
         "//base:status_macros",
+        "//parameters",
         "//proto:job",
         "//schedules:mesh",
         "//schedules:orders",
@@ -41,7 +45,7 @@ cc_library(
         "//spec:flops",
         "//spec:fp8",
         "//spec:logits",
-        "//spec:parameters",
+        "//spec:routing",
     ],
 )
 
@@ -60,6 +64,8 @@ cc_library(
     deps = [
         ":estimator",
         "//base:status_macros",
+        "//base:text",
+        "//parameters",
         "//proto:job",
         "//schedules:mesh",
         "//schedules:requirements",
@@ -67,7 +73,6 @@ cc_library(
         "//spec:flops",
         "//spec:layers",
         "//spec:names",
-        "//spec:parameters",
         "//spec:resolve",
     ],
 )
@@ -93,10 +98,9 @@ cc_test(
         ":estimator",
         ":search",
         "//base:testing",
+        "//parameters",
         "//schedules:mesh",
         "//schedules:orders",
-        "//spec:flops",
-        "//spec:parameters",
         "//spec:resolve",
     ],
 )

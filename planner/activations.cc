@@ -71,7 +71,7 @@ class BlockPass : public Pass {
   // If it `feeds` a module, its normalized input is its output.
   void Head(bool feeds) {
     Norm();
-    if (spec::IsT5(model)) Forward(dropout_);
+    if (IsT5(model)) Forward(dropout_);
     Gather();
     if (sharded_) Drop(own);
     if (feeds) Take(own);
@@ -87,7 +87,7 @@ class BlockPass : public Pass {
     DropOperands(whole);
     if (sharded_) Replace(whole, own);
     if (feeds) Drop(own);
-    if (spec::IsT5(model)) Backward(dropout_);
+    if (IsT5(model)) Backward(dropout_);
     NormBackward();
   }
 

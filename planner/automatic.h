@@ -19,7 +19,7 @@ struct Devices {
   int per_node = 0;
 };
 
-// Returns the resolved `job`, resolved again with the best concrete layout in place of its own, and
+// Returns the resolved `job` with the best concrete layout in place of its own, and
 // nothing else changed. It uses as many of the devices as any layout that fits can. If none fits,
 // it fails with ResourceExhausted and says by how much the closest misses.
 absl::StatusOr<v1::JobSpec> WithBestLayout(const v1::JobSpec& job, const Devices& devices);

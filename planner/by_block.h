@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "baton/v1/job.pb.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::planner {
 
-// Blocks (see spec::Blocks) of one kind cost the same.
+// Blocks (see parameters/declaration.h) of one kind cost the same.
 struct BlockKind {
   // A module is one of multi-token prediction.
   enum class Type { kEmbedding, kLayer, kEncoderEnd, kDecoderStart, kHead, kModule };
@@ -25,15 +25,15 @@ struct BlockKind {
 
 inline BlockKind KindOf(const v1::Model& model, int block) {
   using enum BlockKind::Type;
-  const spec::Blocks blocks(model);
-  const bool t5 = spec::IsT5(model);
+  const Blocks blocks(model);
+  const bool t5 = IsT5(model);
   const bool decoder = t5 && block >= blocks.decoder_start();
-  if (block == spec::Blocks::kEmbedding) return {kEmbedding};
+  if (block == Blocks::kEmbedding) return {kEmbedding};
   if (t5 && block == blocks.encoder_end()) return {kEncoderEnd};
   if (t5 && block == blocks.decoder_start()) return {kDecoderStart, decoder};
   if (block == blocks.head()) return {kHead, decoder};
   return {block < blocks.head() ? kLayer : kModule, decoder,
-          spec::ExpertsOfLayer(model, blocks.LayerOf(block))};
+          ExpertsOfLayer(model, blocks.LayerOf(block))};
 }
 
 // A value for each block of a model, computed once for each kind.
@@ -44,7 +44,7 @@ class ByBlock {
   template <typename Compute>
   ByBlock(const v1::Model& model, const Compute& compute) {
     std::vector<BlockKind> kinds;
-    for (int block = 0; block < spec::Blocks(model).count(); ++block) {
+    for (int block = 0; block < Blocks(model).count(); ++block) {
       const BlockKind kind = KindOf(model, block);
       places_.push_back(std::ranges::find(kinds, kind) - kinds.begin());
       if (places_.back() < kinds.size()) continue;

@@ -2,17 +2,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/text.h"
 #include "spec/names.h"
 
 namespace baton::planner {
-
-std::string FormatBytes(double bytes) {
-  for (const char* unit : {"B", "KiB", "MiB", "GiB"}) {
-    if (bytes < 999.5) return absl::StrFormat("%.3g %s", bytes, unit);
-    bytes /= 1024;
-  }
-  return absl::StrFormat("%.2f TiB", bytes);
-}
 
 std::string DescribeSchedule(const v1::Parallelism& layout) {
   return absl::StrCat(spec::EnumName(layout.schedule()),

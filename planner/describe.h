@@ -9,8 +9,6 @@
 
 namespace baton::planner {
 
-// Such as "512 B", "3.2 MiB" or "79.6 GiB".
-std::string FormatBytes(double bytes);
 // Such as "data 4, tensor 1, pipeline 2 (1f1b), expert 4, ZeRO 1, recompute none".
 std::string DescribeLayout(const v1::JobSpec& job);
 // Such as "1f1b", "interleaved x2" or "dualpipev + dw_detach".

@@ -38,7 +38,7 @@ std::vector<const RankState*> Estimator::StatesOf(const v1::JobSpec& job) {
       key.insert(key.end(), {static_cast<int>(kind.type), kind.decoder, kind.experts});
     }
     // These decide which ranks share T5's tables.
-    if (spec::IsT5(job.model())) {
+    if (IsT5(job.model())) {
       key.insert(key.end(), {layout.encoder_stages(), layout.schedule(), layout.chunks()});
     }
   }

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
+#include "planner/shapes.h"
+#include "spec/routing.h"
 
 namespace baton::planner {
 namespace {
-
-constexpr double kFloat = 4;
 
 // Two parts that run one after the other.
 Footprint operator+(const Footprint& a, const Footprint& b) {
@@ -27,8 +27,7 @@ Footprint Attend(const v1::JobSpec& job, const Shapes& s, bool across) {
   const v1::Model& model = job.model();
   const bool cpu = job.device() == v1::DEVICE_CPU;
   const double keys = across ? s.encoder_sequence : s.sequence;
-  const double value_dim =
-      model.has_latent_attention() ? model.latent_attention().value_dim() : model.head_dim();
+  const double value_dim = ValueDim(model);
   const double values = s.heads * value_dim;
   const double scores = s.tokens * s.heads * keys;
   const auto heads = [&](double value_width) {
@@ -36,7 +35,7 @@ Footprint Attend(const v1::JobSpec& job, const Shapes& s, bool across) {
   };
   const Footprint output = Product(s.tokens * values * s.element, Whole(s));
 
-  const bool learns_bias = spec::IsT5(model) && !across;
+  const bool learns_bias = IsT5(model) && !across;
   const bool drops = model.attention_dropout() > 0;
   if (drops || (cpu && learns_bias)) {
     // No fused kernel applies, so every score is there at once.
@@ -76,10 +75,8 @@ Footprint RouterInSteps(const v1::Model& model, const Shapes& s) {
   const v1::Moe& moe = model.moe();
   const bool noisy = moe.gate() == v1::GATE_NOISY;
   const bool sigmoid = moe.score() == v1::SCORE_SIGMOID;
-  const bool by_token = spec::IsT5(model) || moe.balance_scope() == v1::BALANCE_SCOPE_SEQUENCE;
-  const bool stepwise = noisy || sigmoid || by_token || moe.gate() == v1::GATE_GSHARD ||
-                        moe.num_groups() > 1 || moe.selection_bias() || moe.capacity_factor() > 0;
-  if (!stepwise) return {};
+  const bool by_token = IsT5(model) || moe.balance_scope() == v1::BALANCE_SCOPE_SEQUENCE;
+  if (spec::SuitsFusedRouter(moe) && !IsT5(model) && moe.capacity_factor() == 0) return {};
   const double scores = s.own_tokens * s.experts * kFloat;
   const double copies = (noisy ? 8 : 0) + (sigmoid ? 1 : 0) + (by_token ? 1 : 0);
   return {copies * scores, 0, 5 * scores, 3 * scores};
@@ -88,7 +85,7 @@ Footprint RouterInSteps(const v1::Model& model, const Shapes& s) {
 }  // namespace
 
 bool HasSummedAttention(const v1::Model& model) {
-  return spec::IsT5(model) || model.has_latent_attention() || model.attention_dropout() > 0;
+  return IsT5(model) || model.has_latent_attention() || model.attention_dropout() > 0;
 }
 
 Footprint SelfAttention(const v1::JobSpec& job, const Shapes& s) {
@@ -112,7 +109,7 @@ Footprint CrossAttention(const v1::JobSpec& job, const Shapes& s) {
 
 Footprint DenseMlp(const v1::Model& model, const Shapes& s, double width) {
   const double hidden = s.tokens * width * s.element;
-  const double matrices = spec::IsGated(model.activation()) ? 2 : 1;
+  const double matrices = IsGated(model.activation()) ? 2 : 1;
   Footprint total = Product(Whole(s), matrices * hidden) + Product(hidden, Whole(s)) +
                     Footprint{(HiddenCopies(model, s, /*expert=*/false) - 1) * hidden};
   if (RemakesActivation(model)) {

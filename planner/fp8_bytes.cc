@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
+#include "parameters/declaration.h"
 #include "planner/shapes.h"
 #include "spec/fp8.h"
-#include "spec/parameters.h"
 
 namespace baton::planner {
 namespace {
-
-constexpr double kFloat = 4;
 
 // A code and its share of a scale.
 double BytesPerValue(v1::Fp8Recipe recipe, bool weight) {
@@ -32,21 +30,21 @@ struct Operands {
   double gradient;
 };
 
-Operands OperandsOf(const v1::JobSpec& job, const spec::ParameterDeclaration& parameter,
+Operands OperandsOf(const v1::JobSpec& job, const ParameterDeclaration& parameter,
                     double routing_skew) {
   const Shapes s(job, KindOf(job.model(), parameter.blocks.front()));
   const auto elements = static_cast<double>(parameter.elements());
   const auto depth = static_cast<double>(parameter.shape.back());
   const double width = elements / depth;
-  if (parameter.expert_dimension != spec::kNotSharded) {
+  if (parameter.expert_dimension != kNotSharded) {
     const double ranks = job.parallelism().expert();
     const double rows = s.rows * std::min(routing_skew, ranks);
     return {elements / ranks, rows * depth, rows * width / s.experts};
   }
-  if (parameter.tensor_dimension == spec::kNotSharded) {
+  if (parameter.tensor_dimension == kNotSharded) {
     return {elements, s.own_tokens * depth, s.own_tokens * width};
   }
-  const double rows = parameter.role == spec::Role::kCrossKeyValue ? s.encoder_tokens : s.tokens;
+  const double rows = parameter.role == Role::kCrossKeyValue ? s.encoder_tokens : s.tokens;
   const bool cuts_depth = parameter.tensor_dimension + 1 == std::ssize(parameter.shape);
   return {elements / s.tensor, rows * depth / (cuts_depth ? s.tensor : 1),
           rows * width / (cuts_depth ? 1 : s.tensor)};
@@ -69,7 +67,7 @@ double QuantizedOperandBytes(const v1::JobSpec& job, double routing_skew) {
   const double weight =
       kFloat + (fp8.reuse_quantized_weights() ? 0 : BytesPerValue(fp8.recipe(), /*weight=*/true));
   double most = 0;
-  for (const spec::ParameterDeclaration& parameter : spec::DeclareParameters(job.model())) {
+  for (const ParameterDeclaration& parameter : DeclareParameters(job.model())) {
     if (!spec::InFp8(job, parameter)) continue;
     const Operands values = OperandsOf(job, parameter, routing_skew);
     // Each product has two of the three.

@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <numeric>
 
+#include "parameters/declaration.h"
 #include "schedules/mesh.h"
 #include "schedules/requirements.h"
 #include "spec/encoder_stages.h"
 #include "spec/layers.h"
-#include "spec/parameters.h"
 
 namespace baton::planner {
 namespace {
@@ -48,8 +48,8 @@ std::vector<v1::Parallelism> Pipelines(v1::JobSpec job, int ranks) {
     layout.set_schedule(schedule);
     layout.set_dw_detach(dw_detach);
     if (chunks > 0) layout.set_chunks(chunks);
-    if (schedules::Mesh(layout).stages() > spec::Blocks(job.model()).main_layers()) return;
-    if (spec::IsT5(job.model()) && ranks > 1) {
+    if (schedules::Mesh(layout).stages() > Blocks(job.model()).main_layers()) return;
+    if (IsT5(job.model()) && ranks > 1) {
       layout.set_encoder_stages(spec::BalancedEncoderStages(job));
     }
     pipelines.push_back(layout);
@@ -82,7 +82,7 @@ void AppendZeroStages(const v1::JobSpec& job, const v1::Parallelism& layout,
 std::vector<v1::Parallelism> Layouts(const v1::JobSpec& job, int devices) {
   const int microbatches = job.training().global_batch_size() / job.training().micro_batch_size();
   std::vector<v1::Parallelism> layouts;
-  for (int ranks = 1; ranks <= spec::Blocks(job.model()).main_layers(); ++ranks) {
+  for (int ranks = 1; ranks <= Blocks(job.model()).main_layers(); ++ranks) {
     if (devices % ranks != 0) continue;
     const int stage_size = devices / ranks;
     std::vector<v1::Parallelism> pipelines;

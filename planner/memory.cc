@@ -123,11 +123,12 @@ class Playback {
 // The step's tokens and targets, RoPE's tables, and a message on its way in and one on its way out.
 double StandingBytes(const v1::JobSpec& job) {
   const v1::Data& data = job.data();
-  const bool t5 = spec::IsT5(job.model());
-  const double samples = Microbatches(job) * static_cast<double>(job.training().micro_batch_size());
+  const bool t5 = IsT5(job.model());
+  const double samples =
+      schedules::Microbatches(job) * static_cast<double>(job.training().micro_batch_size());
   const double length = data.sequence_length();
   const double ids = t5 ? length + 2.0 * data.decoder_length() : 2 * length;
-  const int start = t5 ? spec::Blocks(job.model()).decoder_start() : spec::Blocks::kEmbedding;
+  const int start = t5 ? Blocks(job.model()).decoder_start() : Blocks::kEmbedding;
   return samples * ids * sizeof(int64_t) +
          (t5 ? 0 : length * job.model().head_dim() * sizeof(float)) +
          (job.parallelism().pipeline() > 1 ? 2 * BytesAfter(job, start) : 0);
@@ -148,9 +149,9 @@ int MicrobatchesForMemory(const v1::JobSpec& job) {
   // spreads those that are left over, so it needs a round for each.
   constexpr int kRounds = 4;
   const int ranks = job.parallelism().pipeline();
-  const int left_over = Microbatches(job) % ranks;
+  const int left_over = schedules::Microbatches(job) % ranks;
   const bool spreads = job.parallelism().schedule() == v1::SCHEDULE_INTERLEAVED;
-  return std::min(Microbatches(job),
+  return std::min(schedules::Microbatches(job),
                   std::max(kRounds, spreads ? left_over : 0) * ranks + left_over);
 }
 

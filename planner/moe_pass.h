@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "parameters/declaration.h"
 #include "planner/footprints.h"
 #include "planner/pass.h"
-#include "spec/parameters.h"
 
 namespace baton::planner {
 
@@ -21,7 +21,7 @@ class MoePass {
 
   // The bytes of the router's choices, which the caller keeps even if it recomputes the rest.
   double choices() const {
-    return s_.rows * (3 * kIndex + Pass::kFloat) + (reorders_ ? arrivals_ * 3 * kIndex : 0) +
+    return s_.rows * (3 * kIndex + kFloat) + (reorders_ ? arrivals_ * 3 * kIndex : 0) +
            (shares_ ? (arrivals_ + 3 * s_.rows) * kIndex : 0);
   }
 
@@ -51,8 +51,8 @@ class MoePass {
   const double hidden_copies_ = HiddenCopies(pass_.model, s_, /*expert=*/true);
 
   // The rest are bytes. The router works in fp32.
-  const double router_input_ = s_.element < Pass::kFloat ? pass_.AsFloats(pass_.own) : 0;
-  const double scores_ = s_.own_tokens * s_.experts * Pass::kFloat;
+  const double router_input_ = s_.element < kFloat ? pass_.AsFloats(pass_.own) : 0;
+  const double scores_ = s_.own_tokens * s_.experts * kFloat;
   const double sent_ = (shares_ ? std::ceil(s_.copies) : s_.rows) * s_.hidden * s_.element;
   const double by_slot_ = arrivals_ * s_.hidden * s_.element;
   // What the experts take and return. No rank gets a token twice.
@@ -64,7 +64,7 @@ class MoePass {
       permutes_ && (!pass_.on_cpu || pass_.job.precision().has_fp8()) ? by_slot_ : 0;
   const double expert_hidden_ = arrivals_ * s_.expert_hidden * s_.element;
   const double remade_ = RemakesActivation(pass_.model) ? expert_hidden_ : 0;
-  const double gate_up_ = (spec::IsGated(pass_.model.activation()) ? 2 : 1) * expert_hidden_;
+  const double gate_up_ = (IsGated(pass_.model.activation()) ? 2 : 1) * expert_hidden_;
 };
 
 }  // namespace baton::planner

@@ -14,8 +14,6 @@ namespace baton::planner {
 // The ledger of one pass through a block, with what the engine's common operations do to it.
 class Pass {
  public:
-  static constexpr double kFloat = 4;
-
   // `job` must outlive it. With `defer`, a backward keeps the operands of its weight gradients.
   Pass(const v1::JobSpec& job, const BlockKind& kind, const Allowances& allowances, bool defer)
       : job(job), s(job, kind), allowances(allowances), defer(defer) {}

@@ -5,6 +5,7 @@
 
 #include "absl/strings/substitute.h"
 #include "base/testing.h"
+#include "parameters/declaration.h"
 #include "planner/activations.h"
 #include "planner/automatic.h"
 #include "planner/describe.h"
@@ -13,7 +14,6 @@
 #include "planner/search.h"
 #include "schedules/mesh.h"
 #include "schedules/orders.h"
-#include "spec/parameters.h"
 #include "spec/resolve.h"
 
 namespace baton::planner {
@@ -159,7 +159,7 @@ TEST(Step, PairsHideAllToAlls) {
 }
 
 TEST(Memory, EachZeroStageShardsOneMorePart) {
-  const double parameters = spec::CountParameters(Job("").model()).total;
+  const double parameters = CountParameters(Job("").model()).total;
   for (int stage = 0; stage <= 3; ++stage) {
     const Memory memory =
         EstimateOf(absl::Substitute("parallelism { data: 4 zero_stage: $0 }", stage)).memory;

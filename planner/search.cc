@@ -7,11 +7,12 @@
 #include <utility>
 
 #include "base/status_macros.h"
+#include "parameters/declaration.h"
 #include "planner/estimator.h"
 #include "planner/layouts.h"
+#include "planner/shapes.h"
 #include "schedules/mesh.h"
 #include "spec/flops.h"
-#include "spec/parameters.h"
 #include "spec/resolve.h"
 
 namespace baton::planner {
@@ -52,8 +53,8 @@ class Searcher {
         flops_(spec::ForwardFlops(job_)),
         recompute_(recompute),
         count_(count) {
-    for (const spec::ParameterDeclaration& parameter : spec::DeclareParameters(job_.model())) {
-      const bool expert = parameter.expert_dimension != spec::kNotSharded;
+    for (const ParameterDeclaration& parameter : DeclareParameters(job_.model())) {
+      const bool expert = parameter.expert_dimension != kNotSharded;
       (expert ? expert_parameters_ : other_parameters_) += parameter.elements();
     }
   }
@@ -111,7 +112,7 @@ class Searcher {
         (expert_parameters_ / layout.expert() + other_parameters_ / layout.tensor()) /
         layout.pipeline();
     const double share = (expert_parameters_ + other_parameters_) / schedules::WorldSize(layout);
-    const double weight = job_.precision().dtype() == v1::DTYPE_FP32 ? 4 : 2;
+    const double weight = ElementBytes(job_);
     // The bytes of a parameter that each ZeRO stage leaves whole, of 16 in either dtype.
     const double whole = std::array{16.0, weight + 4, weight, 0.0}[layout.zero_stage()];
     return whole * copy + (16 - whole) * share;

@@ -8,6 +8,8 @@
 
 namespace baton::planner {
 
+inline constexpr double kFloat = 4;
+
 // The bytes of an activation.
 inline double ElementBytes(const v1::JobSpec& job) {
   return job.precision().dtype() == v1::DTYPE_FP32 ? 4 : 2;
@@ -82,15 +84,9 @@ struct Shapes {
   double vocabulary;
 };
 
-// Those of one data-parallel replica in one step.
-inline int Microbatches(const v1::JobSpec& job) {
-  return job.training().global_batch_size() / job.training().micro_batch_size() /
-         job.parallelism().data();
-}
-
 // The encoder's state, if `block` hands it on beside its own for a later layer of T5's decoder.
 inline double EncoderBytesAfter(const v1::JobSpec& job, int block) {
-  if (block + 1 >= spec::Blocks(job.model()).head()) return 0;
+  if (block + 1 >= Blocks(job.model()).head()) return 0;
   return Shapes(job, KindOf(job.model(), block)).encoder_bytes();
 }
 

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
+#include "parameters/declaration.h"
 #include "planner/fp8_bytes.h"
 #include "planner/shapes.h"
 #include "schedules/mesh.h"
 #include "schedules/sharding.h"
-#include "spec/parameters.h"
 
 namespace baton::planner {
 namespace {
-
-constexpr double kFloat = 4;
 
 // Follows worker/optimizer/zero.cc. Weights are gathered one block ahead, and a gradient is freed
 // one block late, which for the first block is in the next microbatch.
@@ -37,7 +35,7 @@ RankState CountState(const v1::JobSpec& job, const Machine& machine, int pipelin
   const int rank = mesh.PipelinePeer(0, pipeline_index);
   RankState state;
   if (job.parallelism().zero_stage() >= 2) {
-    state.forward_buckets.resize(spec::Blocks(job.model()).count());
+    state.forward_buckets.resize(Blocks(job.model()).count());
     state.backward_buckets = state.forward_buckets;
   }
   for (const schedules::Bucket& bucket : schedules::BucketsOf(job, rank)) {
@@ -56,8 +54,8 @@ RankState CountState(const v1::JobSpec& job, const Machine& machine, int pipelin
       state.weights += ReusedWeightBytes(job, shard);
     }
     if (stage >= 2) {
-      AddTransient(bucket, stage >= 3 ? element * all : 0, kFloat * all, Microbatches(job) > 1,
-                   state);
+      AddTransient(bucket, stage >= 3 ? element * all : 0, kFloat * all,
+                   schedules::Microbatches(job) > 1, state);
     }
     if (replicas == 1) continue;
 

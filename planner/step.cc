@@ -66,8 +66,9 @@ Traffic DataTraffic(const v1::JobSpec& job, const RankState& state, const RankLo
   const int stage = job.parallelism().zero_stage();
   Traffic backward = state.reduction;
   if (stage >= 3) backward += state.gather;
-  Traffic total = during(backward, load.backward) * (stage >= 2 ? Microbatches(job) : 1);
-  total += stage >= 3 ? during(state.gather, load.forward) * Microbatches(job) : state.gather;
+  Traffic total = during(backward, load.backward) * (stage >= 2 ? schedules::Microbatches(job) : 1);
+  total +=
+      stage >= 3 ? during(state.gather, load.forward) * schedules::Microbatches(job) : state.gather;
   return total;
 }
 
@@ -77,7 +78,7 @@ absl::StatusOr<Step> EstimateStep(const v1::JobSpec& job, const Machine& machine
                                   std::span<const StageWork> stages,
                                   std::span<const RankState* const> states) {
   const v1::Parallelism& layout = job.parallelism();
-  const int microbatches = Microbatches(job);
+  const int microbatches = schedules::Microbatches(job);
   // The simulator has one time for every transfer.
   const double message = std::ranges::max(stages, {}, &StageWork::output_bytes).output_bytes;
   schedules::Costs costs;
@@ -124,7 +125,7 @@ double LeastSeconds(const v1::JobSpec& job, const Machine& machine,
     const double apart = costs.forward + costs.backward;
     busy[mesh.OwnerOf(stage++)] += pairs ? costs.pair.value_or(apart) : apart;
   }
-  return std::ranges::max(busy) * Microbatches(job);
+  return std::ranges::max(busy) * schedules::Microbatches(job);
 }
 
 }  // namespace baton::planner

@@ -10,6 +10,7 @@ cc_library(
     hdrs = ["resume.h"],
     deps = [
         "//data:corpus",
+        "//data:source_weights",
         "//proto:checkpoint",
         "//proto:job",
         "//spec:fields",
@@ -43,6 +44,7 @@ cc_library(
         ":job_data",
         ":resume",
         "//checkpoint:claim",
+        "//checkpoint:hugging_face_folder",
         "//checkpoint:initial_weights",
         "//checkpoint:reader",
         "//checkpoint:resume_points",
@@ -63,7 +65,7 @@ cc_test(
         "//checkpoint:claim",
         "//checkpoint:writer",
         "//data:corpus",
-        "//spec:parameters",
+        "//parameters",
         "//spec:testing",
     ],
 )

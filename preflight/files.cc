@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "checkpoint/claim.h"
+#include "checkpoint/hugging_face_folder.h"
 #include "checkpoint/initial_weights.h"
 #include "checkpoint/reader.h"
 #include "checkpoint/resume_points.h"
@@ -27,15 +27,6 @@ namespace {
 
 constexpr std::string_view kDirectory = "checkpoint.directory";
 constexpr std::string_view kInitFrom = "model.init_from";
-
-// Returns whether `status` is OK.
-bool Report(const absl::Status& status, std::string_view key, spec::Problems& problems) {
-  if (status.ok()) return true;
-  for (const std::string_view line : absl::StrSplit(status.message(), '\n')) {
-    problems.Error(key, std::string(line));
-  }
-  return false;
-}
 
 // The directory is made when the job starts, so its nearest existing ancestor decides.
 absl::Status CheckWritable(const std::string& directory) {
@@ -83,9 +74,9 @@ bool CheckDirectory(const v1::JobSpec& job, const data::Corpus* corpus,
   const std::string& directory = job.checkpoint().directory();
   // A bad name gives a bad default directory.
   if (!problems.Sound({"name", kDirectory})) return false;
-  if (!Report(CheckWritable(directory), kDirectory, problems)) return false;
+  if (!problems.Check(kDirectory, CheckWritable(directory))) return false;
 
-  if (std::error_code error; std::filesystem::exists(directory + "/config.json", error)) {
+  if (checkpoint::IsHuggingFaceFolder(directory)) {
     problems.Error(
         kDirectory,
         absl::StrCat(directory,
@@ -95,7 +86,7 @@ bool CheckDirectory(const v1::JobSpec& job, const data::Corpus* corpus,
   }
 
   const auto owner = checkpoint::FindOwner(directory);
-  if (!Report(owner.status(), kDirectory, problems)) return false;
+  if (!problems.Check(kDirectory, owner.status())) return false;
   if (owner->has_value()) {
     problems.Error(
         kDirectory,
@@ -105,9 +96,9 @@ bool CheckDirectory(const v1::JobSpec& job, const data::Corpus* corpus,
   }
 
   auto points = checkpoint::ResumePoints::List(job.checkpoint());
-  if (!Report(points.status(), kDirectory, problems)) return false;
+  if (!problems.Check(kDirectory, points.status())) return false;
   const auto reader = points->Next();
-  if (!Report(reader.status(), kDirectory, problems)) return false;
+  if (!problems.Check(kDirectory, reader.status())) return false;
   if (*reader == nullptr) return true;
   for (const checkpoint::ResumePoints::Damage& damage : points->damaged()) {
     problems.Warning(
@@ -124,7 +115,7 @@ void CheckInitialWeights(const v1::JobSpec& job, spec::Problems& problems) {
       !std::ranges::all_of(spec::kShapeKeys, is_sound)) {
     return;
   }
-  Report(checkpoint::OpenInitialWeights(job).status(), kInitFrom, problems);
+  problems.Check(kInitFrom, checkpoint::OpenInitialWeights(job).status());
 }
 
 bool IsInside(const std::filesystem::path& path, const std::filesystem::path& folder) {
@@ -148,8 +139,8 @@ void CheckTrace(const v1::JobSpec& job, const Findings& findings, spec::Problems
     problems.Error(kFile, "lies among the job's checkpoints; choose another folder");
   } else if (folder != checkpoints &&
              access((exists ? file : folder / "").c_str(), exists ? W_OK : W_OK | X_OK) != 0) {
-    Report(absl::ErrnoToStatus(errno, absl::StrCat("cannot write to ", file.string())), kFile,
-           problems);
+    problems.Check(kFile,
+                   absl::ErrnoToStatus(errno, absl::StrCat("cannot write to ", file.string())));
   }
   if (findings.checkpoint_step >= job.trace().step()) {
     problems.Warning("trace.step", absl::StrCat("nothing is recorded, because the job resumes "

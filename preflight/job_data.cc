@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "checkpoint/resume_points.h"
 #include "data/source_files.h"
 #include "data/stream.h"
@@ -25,19 +23,13 @@ std::vector<SourcePath> SourcePaths(const v1::Data& data) {
   std::vector<SourcePath> paths;
   paths.reserve(data.sources_size() + data.validation_sources_size());
   for (int i = 0; i < data.sources_size(); ++i) {
-    paths.push_back({spec::SourceKey(i, "path"), data.sources(i).path()});
+    paths.push_back({spec::ItemKey("data.sources", i, "path"), data.sources(i).path()});
   }
   for (int i = 0; i < data.validation_sources_size(); ++i) {
     paths.push_back(
-        {absl::StrCat("data.validation_sources[", i, "].path"), data.validation_sources(i).path()});
+        {spec::ItemKey("data.validation_sources", i, "path"), data.validation_sources(i).path()});
   }
   return paths;
-}
-
-void Report(const absl::Status& status, std::string_view key, spec::Problems& problems) {
-  for (const std::string_view line : absl::StrSplit(status.message(), '\n', absl::SkipEmpty())) {
-    problems.Error(key, std::string(line));
-  }
 }
 
 }  // namespace
@@ -50,7 +42,7 @@ std::unique_ptr<data::Corpus> OpenData(const v1::JobSpec& job, spec::Problems& p
                        "data.special_tokens", "data.split", "model.vocab_size"})) {
     // The files can still be looked for.
     for (const auto& [key, path] : paths) {
-      if (problems.Sound({key})) Report(data::FindSourceFiles(path).status(), key, problems);
+      if (problems.Sound({key})) problems.Check(key, data::FindSourceFiles(path).status());
     }
     return nullptr;
   }
@@ -58,8 +50,8 @@ std::unique_ptr<data::Corpus> OpenData(const v1::JobSpec& job, spec::Problems& p
   absl::StatusOr<std::unique_ptr<data::Corpus>> corpus =
       data::Corpus::Open(data, job.seed(), job.model().vocab_size(), &statuses);
   if (!corpus.ok()) {
-    for (size_t i = 0; i < statuses.size(); ++i) Report(statuses[i], paths[i].key, problems);
-    if (std::ranges::all_of(statuses, &absl::Status::ok)) Report(corpus.status(), "data", problems);
+    for (size_t i = 0; i < statuses.size(); ++i) problems.Check(paths[i].key, statuses[i]);
+    if (std::ranges::all_of(statuses, &absl::Status::ok)) problems.Check("data", corpus.status());
     return nullptr;
   }
   auto warn_of_skips = [&, next = paths.begin()](const data::Source& source) mutable {

@@ -5,9 +5,9 @@
 #include "checkpoint/claim.h"
 #include "checkpoint/writer.h"
 #include "data/corpus.h"
+#include "parameters/declaration.h"
 #include "preflight/files.h"
 #include "preflight/resume.h"
-#include "spec/parameters.h"
 #include "spec/testing.h"
 
 namespace baton::preflight {
@@ -47,9 +47,9 @@ class PreflightTest : public spec::JobFileTest {
     ASSERT_OK_AND_ASSIGN(const auto corpus, data::Corpus::Open(job_.data(), job_.seed(), 257));
     const std::string& directory = job_.checkpoint().directory();
     ASSERT_OK_AND_ASSIGN(const auto claim, checkpoint::Claim(directory, "id", "a test"));
-    const std::vector<float> zeros(spec::CountParameters(job_.model()).total);
+    const std::vector<float> zeros(CountParameters(job_.model()).total);
     std::vector<checkpoint::TensorSlice> slices;
-    for (const spec::ParameterDeclaration& parameter : spec::DeclareParameters(job_.model())) {
+    for (const ParameterDeclaration& parameter : DeclareParameters(job_.model())) {
       for (const v1::TensorKind kind :
            {v1::TENSOR_KIND_WEIGHT, v1::TENSOR_KIND_EXP_AVG, v1::TENSOR_KIND_EXP_AVG_SQ}) {
         slices.push_back({parameter.name, kind, parameter.shape,

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "data/corpus.h"
+#include "data/source_weights.h"
 #include "spec/fields.h"
 
 namespace baton::preflight {
@@ -38,12 +39,6 @@ std::string ListText(std::span<const double> numbers) {
   return absl::StrCat("[", absl::StrJoin(numbers, ", "), "]");
 }
 
-std::vector<double> Weights(const v1::Data& data) {
-  std::vector<double> weights;
-  for (const v1::DataSource& source : data.sources()) weights.push_back(source.weight());
-  return weights;
-}
-
 std::string Changed(std::string_view now, std::string_view before) {
   return absl::StrCat("is ", now, ", but the checkpoint has ", before);
 }
@@ -55,8 +50,8 @@ std::vector<std::string> BlendDifferences(const v1::JobSpec& resolved,
                                           const v1::CheckpointManifest& manifest) {
   std::vector<std::string> differences;
   if (data != nullptr) differences = data::FingerprintDifferences(manifest.data(), *data);
-  const std::vector<double> weights = Weights(resolved.data());
-  const std::vector<double> saved = Weights(manifest.job().data());
+  const std::vector<double> weights = data::SourceWeights(resolved.data());
+  const std::vector<double> saved = data::SourceWeights(manifest.job().data());
   if (weights.size() == saved.size() && !SameShares(weights, saved)) {
     differences.insert(differences.begin(),
                        absl::StrCat("the weights are ", ListText(weights),

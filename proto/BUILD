@@ -28,10 +28,7 @@ proto_messages(
 proto_messages(
     name = "checkpoint",
     source = "baton/v1/checkpoint.proto",
-    deps = [
-        ":job",
-        ":metrics",
-    ],
+    deps = [":job"],
 )
 
 proto_messages(
@@ -104,4 +101,15 @@ proto_messages(
         ":client",
         ":engine",
     ],
+)
+
+cc_library(
+    name = "rank_key",
+    hdrs = ["rank_key.h"],
+    deps = [":worker"],
+)
+
+cc_library(
+    name = "message_limits",
+    hdrs = ["message_limits.h"],
 )

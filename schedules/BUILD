@@ -21,8 +21,9 @@ cc_library(
     hdrs = ["sharding.h"],
     deps = [
         ":mesh",
+        "//base:arithmetic",
+        "//parameters",
         "//proto:job",
-        "//spec:parameters",
     ],
 )
 

@@ -25,8 +25,7 @@ Mesh Miniature(v1::Parallelism layout) {
 
 absl::StatusOr<std::vector<v1::Program>> CompilePipeline(const v1::JobSpec& job, Purpose purpose) {
   const v1::Parallelism& layout = job.parallelism();
-  const int microbatches =
-      job.training().global_batch_size() / job.training().micro_batch_size() / layout.data();
+  const int microbatches = Microbatches(job);
   if (const auto broken =
           CheckSchedule(layout.schedule(), layout.pipeline(), layout.chunks(), microbatches)) {
     return absl::InvalidArgumentError(broken->rule);

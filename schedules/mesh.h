@@ -46,6 +46,12 @@ std::string_view GroupName(Group group);
 
 int WorldSize(const v1::Parallelism& parallelism);
 
+// Those of one data-parallel replica in one step.
+inline int Microbatches(const v1::JobSpec& job) {
+  return job.training().global_batch_size() / job.training().micro_batch_size() /
+         job.parallelism().data();
+}
+
 // The stages on each pipeline rank.
 int ChunksPerRank(const v1::Parallelism& parallelism);
 

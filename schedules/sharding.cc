@@ -7,19 +7,17 @@
 #include <tuple>
 #include <utility>
 
+#include "base/arithmetic.h"
+
 namespace baton::schedules {
 namespace {
 
 // Keeps each shard and each rank's part of a bucket on a boundary that any kernel accepts.
 constexpr int64_t kAlignment = 64;
 
-int64_t RoundUp(int64_t value, int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
-
 // An odd vocabulary is cut unevenly rather than padded, so no row exists that is not a token.
 void Cut(Shard& shard, int dimension, int parts, int index) {
-  if (dimension == spec::kNotSharded) return;
+  if (dimension == kNotSharded) return;
   const int64_t size = shard.shape[dimension];
   // Tensor cores want multiples of 8 rows.
   const int64_t unit = size % parts != 0 && size >= 64 * parts ? 8 : 1;
@@ -28,7 +26,7 @@ void Cut(Shard& shard, int dimension, int parts, int index) {
   shard.shape[dimension] = boundary(index + 1) - boundary(index);
 }
 
-Shard ShardOf(spec::ParameterDeclaration declaration, const v1::Parallelism& layout, int rank) {
+Shard ShardOf(ParameterDeclaration declaration, const v1::Parallelism& layout, int rank) {
   Shard shard{std::move(declaration), {}, {}};
   shard.shape = shard.declaration.shape;
   shard.offsets.resize(shard.shape.size());
@@ -40,20 +38,20 @@ Shard ShardOf(spec::ParameterDeclaration declaration, const v1::Parallelism& lay
 }
 
 Group EmbeddingStages(const v1::Model& model) {
-  if (!spec::IsT5(model)) return Group::kEnds;
+  if (!IsT5(model)) return Group::kEnds;
   return model.tie_embeddings() ? Group::kStartsAndEnd : Group::kStarts;
 }
 
 // The group of a parameter that ranks at several places in the pipeline hold.
-Group StagesSharing(spec::Role role, const v1::Model& model) {
-  if (role == spec::Role::kEncoderPositionBias) return Group::kEncoder;
-  return role == spec::Role::kDecoderPositionBias ? Group::kDecoder : EmbeddingStages(model);
+Group StagesSharing(Role role, const v1::Model& model) {
+  if (role == Role::kEncoderPositionBias) return Group::kEncoder;
+  return role == Role::kDecoderPositionBias ? Group::kDecoder : EmbeddingStages(model);
 }
 
-Group ReplicasOf(const spec::ParameterDeclaration& declaration, const v1::Parallelism& layout) {
-  if (declaration.expert_dimension != spec::kNotSharded) return Group::kExpertData;
+Group ReplicasOf(const ParameterDeclaration& declaration, const v1::Parallelism& layout) {
+  if (declaration.expert_dimension != kNotSharded) return Group::kExpertData;
   // Tensor ranks see different tokens or heads, so each has only part of such a gradient.
-  const bool whole = declaration.tensor_dimension == spec::kNotSharded;
+  const bool whole = declaration.tensor_dimension == kNotSharded;
   return whole && layout.tensor() > 1 ? Group::kStage : Group::kData;
 }
 
@@ -69,7 +67,7 @@ std::vector<int> StageLayers(const v1::JobSpec& job) {
   if (!given.empty()) return {given.begin(), given.end()};
   const int stages = Mesh(job.parallelism()).stages();
   const int split = job.parallelism().encoder_stages();
-  const spec::Blocks blocks(job.model());
+  const Blocks blocks(job.model());
   const int below = split > 0 ? blocks.encoder_layers() : 0;
   std::vector<int> result;
   if (split > 0) DivideEvenly(below, split, result);
@@ -78,9 +76,9 @@ std::vector<int> StageLayers(const v1::JobSpec& job) {
 }
 
 std::vector<Range> StageBlocks(const v1::JobSpec& job) {
-  const spec::Blocks blocks(job.model());
+  const Blocks blocks(job.model());
   std::vector<Range> ranges;
-  int64_t next = spec::Blocks::kEmbedding;
+  int64_t next = Blocks::kEmbedding;
   const int split = job.parallelism().encoder_stages();
   for (int stage = 0; const int layers : StageLayers(job)) {
     // The embedding, the encoder's end and the decoder's start.
@@ -109,7 +107,7 @@ std::vector<Bucket> BucketsOf(const v1::JobSpec& job, int rank) {
 
   std::vector<Bucket> buckets;
   std::map<std::tuple<Group, bool, int /*stage*/>, size_t> open;
-  for (spec::ParameterDeclaration& declaration : spec::DeclareParameters(job.model())) {
+  for (ParameterDeclaration& declaration : DeclareParameters(job.model())) {
     std::vector<int> blocks = declaration.blocks;
     const bool elsewhere_too = std::erase_if(blocks, std::not_fn(is_here)) > 0;
     if (blocks.empty()) continue;
@@ -143,7 +141,7 @@ bool UsesGroup(const v1::JobSpec& job, Group group) {
   if (group == Group::kStage) return job.parallelism().tensor() > 1;
   if (!JoinsStages(group)) return true;
   const v1::Model& model = job.model();
-  if (!spec::IsT5(model)) {
+  if (!IsT5(model)) {
     return group == Group::kEnds && (model.tie_embeddings() || model.mtp().depth() > 0);
   }
   return group == EmbeddingStages(model) || group == Group::kEncoder || group == Group::kDecoder;

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "baton/v1/job.pb.h"
+#include "parameters/declaration.h"
 #include "schedules/mesh.h"
-#include "spec/parameters.h"
 
 // What each rank of a resolved job holds. The engine allocates from it, and the planner counts it.
 
@@ -25,12 +25,12 @@ struct Range {
 // apart, each among its own stages.
 std::vector<int> StageLayers(const v1::JobSpec& job);
 
-// The blocks (see spec::Blocks) of each stage. The last also runs multi-token prediction.
+// The blocks (see Blocks) of each stage. The last also runs multi-token prediction.
 std::vector<Range> StageBlocks(const v1::JobSpec& job);
 
 // A rank's part of a parameter.
 struct Shard {
-  spec::ParameterDeclaration declaration;
+  ParameterDeclaration declaration;
   std::vector<int64_t> offsets;
   std::vector<int64_t> shape;
   int64_t elements = 0;

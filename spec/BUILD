@@ -1,11 +1,13 @@
-package(default_visibility = ["//visibility:public"])
-
-cc_library(
-    name = "parameters",
-    srcs = ["parameters.cc"],
-    hdrs = ["parameters.h"],
-    deps = ["//proto:job"],
-)
+package(default_visibility = [
+    "//benchmarks:__subpackages__",
+    "//cli:__subpackages__",
+    "//controller:__subpackages__",
+    "//metrics:__subpackages__",
+    "//planner:__subpackages__",
+    "//preflight:__subpackages__",
+    "//tools:__subpackages__",
+    "//worker:__subpackages__",
+])
 
 cc_library(
     name = "layers",
@@ -19,7 +21,7 @@ cc_library(
     srcs = ["flops.cc"],
     hdrs = ["flops.h"],
     deps = [
-        ":parameters",
+        "//parameters",
         "//proto:job",
     ],
 )
@@ -29,7 +31,7 @@ cc_library(
     srcs = ["fp8.cc"],
     hdrs = ["fp8.h"],
     deps = [
-        ":parameters",
+        "//parameters",
         "//proto:job",
     ],
 )
@@ -84,7 +86,7 @@ cc_library(
     deps = [
         ":layers",
         ":names",
-        ":parameters",
+        "//parameters",
         "//proto:job",
     ],
 )
@@ -145,6 +147,7 @@ cc_library(
         ":names",
         ":problems",
         ":yaml",
+        "//data:tokenizer_facts",
         "//proto:job",
     ],
 )
@@ -163,12 +166,12 @@ cc_library(
     hdrs = ["hugging_face/config.h"],
     deps = [
         ":limits",
-        ":parameters",
         ":problems",
         ":yaml",
         "//base:file_system",
         "//base:status_macros",
         "//checkpoint:hugging_face_folder",
+        "//parameters",
         "//proto:job",
     ],
 )
@@ -208,16 +211,18 @@ cc_library(
         ":layers",
         ":limits",
         ":names",
-        ":parameters",
         ":problems",
         ":shrink",
+        "//base:arithmetic",
         "//base:file_system",
         "//base:status_macros",
         "//checkpoint:directory",
+        "//checkpoint:hugging_face_folder",
         "//checkpoint:manifest",
         "//data:source_files",
         "//data:span_corruption",
         "//data:tokenizer_facts",
+        "//parameters",
         "//proto:job",
         "//schedules:mesh",
         "//schedules:requirements",
@@ -250,16 +255,26 @@ cc_test(
         ":shrink",
         ":testing",
         "//base:damage",
+        "//parameters",
     ],
 )
 
 cc_library(
     name = "logits",
     hdrs = ["logits.h"],
+    deps = [
+        "//base:arithmetic",
+    ],
 )
 
 cc_library(
     name = "one_process",
     hdrs = ["one_process.h"],
+    deps = ["//proto:job"],
+)
+
+cc_library(
+    name = "routing",
+    hdrs = ["routing.h"],
     deps = ["//proto:job"],
 )

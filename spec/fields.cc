@@ -12,9 +12,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "google/protobuf/text_format.h"
+#include "parameters/declaration.h"
 #include "spec/layers.h"
 #include "spec/names.h"
-#include "spec/parameters.h"
 
 namespace baton::spec {
 namespace {

@@ -1,9 +1,15 @@
 #include "spec/flops.h"
 
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::spec {
 namespace {
+
+// The tokens of a sample that pass through a block.
+int LengthOfBlock(const v1::JobSpec& job, int block) {
+  const bool decoder = IsT5(job.model()) && block >= Blocks(job.model()).decoder_start();
+  return decoder ? job.data().decoder_length() : job.data().sequence_length();
+}
 
 void AddWeight(const v1::JobSpec& job, const ParameterDeclaration& parameter,
                std::vector<Flops>& flops) {
@@ -13,9 +19,7 @@ void AddWeight(const v1::JobSpec& job, const ParameterDeclaration& parameter,
     return;
   }
   const bool routed = parameter.expert_dimension != kNotSharded;
-  const double used = static_cast<double>(routed ? parameter.elements() / parameter.shape[0] *
-                                                       job.model().moe().top_k()
-                                                 : parameter.elements());
+  const auto used = static_cast<double>(parameter.active_elements(job.model()));
   for (const int block : parameter.blocks) {
     // The embedding is looked up, and is multiplied only where it is the output layer too.
     if (role == Role::kEmbedding &&
@@ -38,9 +42,8 @@ std::vector<Flops> ForwardFlops(const v1::JobSpec& job) {
   for (const ParameterDeclaration& parameter : DeclareParameters(model)) {
     AddWeight(job, parameter, flops);
   }
-  const int value_dim =
-      model.has_latent_attention() ? model.latent_attention().value_dim() : model.head_dim();
-  const double for_a_pair = 2.0 * model.num_attention_heads() * (model.head_dim() + value_dim);
+  const double for_a_pair =
+      2.0 * model.num_attention_heads() * (model.head_dim() + ValueDim(model));
   for (int layer = 0; layer < blocks.layers(); ++layer) {
     const int block = blocks.OfLayer(layer);
     const double length = LengthOfBlock(job, block);
@@ -49,11 +52,6 @@ std::vector<Flops> ForwardFlops(const v1::JobSpec& job) {
     flops[block].attention = for_a_pair * length * keys;
   }
   return flops;
-}
-
-int LengthOfBlock(const v1::JobSpec& job, int block) {
-  const bool decoder = IsT5(job.model()) && block >= Blocks(job.model()).decoder_start();
-  return decoder ? job.data().decoder_length() : job.data().sequence_length();
 }
 
 }  // namespace baton::spec

@@ -22,9 +22,6 @@ struct Flops {
 // One entry for each block (see Blocks) of a job whose model and data are resolved.
 std::vector<Flops> ForwardFlops(const v1::JobSpec& job);
 
-// The tokens of a sample that pass through a block.
-int LengthOfBlock(const v1::JobSpec& job, int block);
-
 }  // namespace baton::spec
 
 #endif  // BATON_SPEC_FLOPS_H_

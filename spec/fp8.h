@@ -2,7 +2,7 @@
 #define BATON_SPEC_FP8_H_
 
 #include "baton/v1/job.pb.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::spec {
 

@@ -5,12 +5,14 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "base/file_system.h"
 #include "checkpoint/directory.h"
+#include "checkpoint/hugging_face_folder.h"
 #include "checkpoint/manifest.h"
+#include "data/tokenizer_facts.h"
 #include "spec/fields.h"
 #include "spec/hugging_face/config.h"
+#include "spec/rules.h"
 
 namespace baton::spec {
 namespace {
@@ -18,13 +20,6 @@ namespace {
 constexpr std::string_view kKey = "model.init_from";
 constexpr std::string_view kDirectory = "checkpoint.directory";
 constexpr std::string_view kLength = "data.sequence_length";
-constexpr std::string_view kBytes = "bytes";
-
-void Report(const absl::Status& status, std::string_view key, Problems& problems) {
-  for (const std::string_view line : absl::StrSplit(status.message(), '\n')) {
-    problems.Error(key, std::string(line));
-  }
-}
 
 // The job's own keys win, so that its training settings apply.
 void Inherit(v1::Model base, v1::JobSpec& job) {
@@ -111,13 +106,14 @@ std::optional<absl::StatusOr<v1::CheckpointManifest>> OwnManifest(const v1::JobS
   return manifest;
 }
 
-// `bytes` is what text gets anyway. A job that has trained on bytes goes on with them: before
-// tokenizers were inherited, that was its default.
+// `bytes` is what text gets anyway. A job that has trained on bytes goes on with them.
 void AdoptTokenizer(const std::string& tokenizer, v1::JobSpec& job, const Problems& problems) {
-  if (job.data().has_tokenizer() || tokenizer.empty() || tokenizer == kBytes) return;
+  if (job.data().has_tokenizer() || tokenizer.empty() || tokenizer == data::kBytesTokenizer) return;
   const auto own = OwnManifest(job, problems);
-  const bool began_on_bytes = own && own->ok() && (*own)->job().data().tokenizer() == kBytes;
-  job.mutable_data()->set_tokenizer(began_on_bytes ? std::string(kBytes) : tokenizer);
+  const bool began_on_bytes =
+      own && own->ok() && (*own)->job().data().tokenizer() == data::kBytesTokenizer;
+  job.mutable_data()->set_tokenizer(began_on_bytes ? std::string(data::kBytesTokenizer)
+                                                   : tokenizer);
 }
 
 void AdoptTokens(const v1::Data& saved, v1::JobSpec& job, const Problems& problems) {
@@ -181,7 +177,7 @@ void NoteConversions(const HuggingFaceConfig& config, const v1::Moe& given, Prob
 
 void ApplyHuggingFace(const std::string& folder, v1::JobSpec& job, Problems& problems) {
   absl::StatusOr<HuggingFaceConfig> config = ReadHuggingFaceConfig(folder);
-  if (!config.ok()) return Report(config.status(), kKey, problems);
+  if (!problems.Check(kKey, config.status())) return;
   if (job.model().mtp().depth() > 0 && config->model.mtp().depth() == 0 && !job.model().upcycle() &&
       problems.Sound({"model.mtp.depth"})) {
     problems.Error("model.mtp.depth",
@@ -202,7 +198,7 @@ void ApplyHuggingFace(const std::string& folder, v1::JobSpec& job, Problems& pro
 
 void ApplyCheckpoint(const std::string& step_folder, v1::JobSpec& job, Problems& problems) {
   const absl::StatusOr<v1::CheckpointManifest> manifest = checkpoint::ReadManifest(step_folder);
-  if (!manifest.ok()) return Report(manifest.status(), kKey, problems);
+  if (!problems.Check(kKey, manifest.status())) return;
   AdoptModel(manifest->job().model(), job, problems);
   AdoptTokens(manifest->job().data(), job, problems);
 }
@@ -212,7 +208,7 @@ bool ApplyOwnCheckpoint(v1::JobSpec& job, Problems& problems) {
   const auto manifest = OwnManifest(job, problems);
   if (!manifest) return false;
   if (!manifest->ok()) {
-    Report(manifest->status(), kDirectory, problems);
+    problems.Check(kDirectory, manifest->status());
     return false;
   }
   problems.Note(kKey, absl::StrCat(job.model().init_from(),
@@ -225,7 +221,7 @@ bool ApplyOwnCheckpoint(v1::JobSpec& job, Problems& problems) {
 void Apply(v1::JobSpec& job, Problems& problems) {
   FileSystem& files = LocalFileSystem();
   const std::string folder = job.model().init_from();
-  if (files.Exists(JoinPath(folder, "config.json"))) return ApplyHuggingFace(folder, job, problems);
+  if (checkpoint::IsHuggingFaceFolder(folder)) return ApplyHuggingFace(folder, job, problems);
   if (const absl::StatusOr<std::string> step = checkpoint::FindCheckpoint(folder); step.ok()) {
     return ApplyCheckpoint(*step, job, problems);
   }
@@ -237,7 +233,7 @@ void Apply(v1::JobSpec& job, Problems& problems) {
                                                   ? " holds neither a config.json nor a checkpoint"
                                                   : " is a file; name the model's folder"));
   } else if (!absl::IsNotFound(info.status())) {
-    Report(info.status(), kKey, problems);
+    problems.Check(kKey, info.status());
   } else if (!HasWholeShape(job.model())) {
     // A job with its whole shape was resolved on a machine that sees the folder. Loading the
     // weights still fails if the folder is missing there.
@@ -253,7 +249,7 @@ void ApplyInitFrom(v1::JobSpec& job, Problems& problems) {
   if (job.model().has_init_from()) {
     if (job.model().upcycle()) {
       // For the routers.
-      if (!job.model().has_init_std()) job.mutable_model()->set_init_std(0.02);
+      if (!job.model().has_init_std()) job.mutable_model()->set_init_std(kUsualStd);
     } else if (job.model().has_init_std()) {
       problems.Error("model.init_std", "has no effect, because the weights come from init_from");
     }

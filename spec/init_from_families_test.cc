@@ -1,4 +1,4 @@
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 #include "spec/testing.h"
 
 // The keys that each family's config becomes. tests/test_families.py compares with transformers.

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "data/tokenizer_facts.h"
 #include "spec/read_message.h"
 #include "spec/yaml.h"
 #include "utf8_validity.h"
@@ -38,22 +39,26 @@ fs::path FolderOf(const std::string& file) {
   return Walk(fs::current_path(error), piped ? "" : fs::path(file).parent_path());
 }
 
+absl::StatusOr<std::string> Absolute(const fs::path& folder, std::string path) {
+  if (path == "~" || path.starts_with("~/")) {
+    const char* home = std::getenv("HOME");
+    if (home == nullptr) return absl::InvalidArgumentError("starts with ~, but HOME is not set");
+    path.replace(0, 1, home);
+  }
+  path = Walk(folder, path);
+  if (utf8_range::IsStructurallyValid(path)) return path;
+  return absl::InvalidArgumentError("lies in a folder whose name is not valid UTF-8");
+}
+
 class PathResolver {
  public:
   explicit PathResolver(Problems& problems)
       : problems_(problems), folder_(FolderOf(problems.file())) {}
 
   void MakeAbsolute(std::string_view key, std::string& path) const {
-    const char* home = std::getenv("HOME");
-    if (path == "~" || path.starts_with("~/")) {
-      if (home == nullptr) return problems_.Error(key, "starts with ~, but HOME is not set");
-      path.replace(0, 1, home);
-    }
-    path = Walk(folder_, path);
-    if (!utf8_range::IsStructurallyValid(path)) {
-      problems_.Error(key, "lies in a folder whose name is not valid UTF-8");
-      path.clear();
-    }
+    absl::StatusOr<std::string> absolute = Absolute(folder_, path);
+    problems_.Check(key, absolute.status());
+    path = std::move(absolute).value_or("");
   }
 
  private:
@@ -77,14 +82,13 @@ v1::JobSpec ReadJobFile(Problems& problems) {
   }
   for (int i = 0; i < job.data().sources_size(); ++i) {
     std::string& path = *job.mutable_data()->mutable_sources(i)->mutable_path();
-    if (!path.empty()) paths.MakeAbsolute(SourceKey(i, "path"), path);
+    if (!path.empty()) paths.MakeAbsolute(ItemKey("data.sources", i, "path"), path);
   }
   for (int i = 0; i < job.data().validation_sources_size(); ++i) {
     std::string& path = *job.mutable_data()->mutable_validation_sources(i)->mutable_path();
-    if (!path.empty())
-      paths.MakeAbsolute(absl::StrCat("data.validation_sources[", i, "].path"), path);
+    if (!path.empty()) paths.MakeAbsolute(ItemKey("data.validation_sources", i, "path"), path);
   }
-  if (job.data().has_tokenizer() && job.data().tokenizer() != "bytes") {
+  if (job.data().has_tokenizer() && job.data().tokenizer() != data::kBytesTokenizer) {
     paths.MakeAbsolute("data.tokenizer", *job.mutable_data()->mutable_tokenizer());
   }
   if (!job.checkpoint().has_directory()) {
@@ -99,6 +103,17 @@ v1::JobSpec ReadJobFile(Problems& problems) {
     paths.MakeAbsolute("trace.file", *job.mutable_trace()->mutable_file());
   }
   return job;
+}
+
+absl::StatusOr<std::string> AbsolutePath(std::string_view path) {
+  std::error_code error;
+  const fs::path current = fs::current_path(error);
+  if (path.empty() || (error && !path.starts_with('/'))) {
+    return absl::InvalidArgumentError(absl::StrCat("`", path, "` is not a path"));
+  }
+  absl::StatusOr<std::string> absolute = Absolute(current, std::string(path));
+  if (absolute.ok()) return absolute;
+  return absl::InvalidArgumentError(absl::StrCat(path, " ", absolute.status().message()));
 }
 
 }  // namespace baton::spec

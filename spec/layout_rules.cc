@@ -10,10 +10,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/arithmetic.h"
+#include "parameters/declaration.h"
 #include "schedules/requirements.h"
 #include "spec/layers.h"
 #include "spec/names.h"
-#include "spec/parameters.h"
 #include "spec/rules.h"
 #include "spec/stage_rules.h"
 
@@ -192,7 +193,7 @@ class Checker {
       const int64_t unit = ranks * (has_micro ? training_.micro_batch_size()
                                     : divides ? 1
                                               : kDefaultMicroBatch);
-      const int64_t global = std::max((kDefaultGlobalBatch + unit - 1) / unit, fewest) * unit;
+      const int64_t global = std::max(CeilDivide(kDefaultGlobalBatch, unit), fewest) * unit;
       if (global > kLargestBatch) {
         return Refuse("largest batch", kMicroBatch,
                       absl::StrFormat("makes a global batch of more than %d samples on %d ranks",

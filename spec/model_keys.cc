@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "parameters/declaration.h"
 #include "spec/fields.h"
-#include "spec/parameters.h"
 
 namespace baton::spec {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace baton::spec {
 namespace {
@@ -94,8 +95,15 @@ absl::Status Problems::ToStatus() const {
   return lines.empty() ? absl::OkStatus() : absl::InvalidArgumentError(absl::StrJoin(lines, "\n"));
 }
 
-std::string SourceKey(int index, std::string_view field) {
-  return absl::StrCat("data.sources[", index, "].", field);
+bool Problems::Check(std::string_view key, const absl::Status& status) {
+  for (const std::string_view line : absl::StrSplit(status.message(), '\n', absl::SkipEmpty())) {
+    Error(key, std::string(line));
+  }
+  return status.ok();
+}
+
+std::string ItemKey(std::string_view list, int index, std::string_view field) {
+  return absl::StrCat(list, "[", index, "].", field);
 }
 
 }  // namespace baton::spec

@@ -39,6 +39,8 @@ class Problems {
 
   // Also puts `key` in doubt.
   void Error(std::string_view key, std::string message);
+  // An Error for each line of a failure. Returns whether `status` is OK.
+  bool Check(std::string_view key, const absl::Status& status);
   void Warning(std::string_view key, std::string message);
   void Note(std::string_view key, std::string message);
   // Reports at `line` and puts nothing in doubt.
@@ -68,8 +70,8 @@ class Problems {
   std::vector<Problem> problems_;
 };
 
-// "data.sources[2].path" for (2, "path").
-std::string SourceKey(int index, std::string_view field);
+// "data.sources[2].path" for ("data.sources", 2, "path").
+std::string ItemKey(std::string_view list, int index, std::string_view field);
 
 }  // namespace baton::spec
 

@@ -6,6 +6,9 @@
 
 namespace baton::spec {
 
+// The default of model.init_std.
+inline constexpr double kUsualStd = 0.02;
+
 inline constexpr int kDefaultGlobalBatch = 32;
 inline constexpr int kDefaultMicroBatch = 4;
 inline constexpr int kLargestBatch = 1 << 22;

@@ -3,8 +3,8 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "parameters/declaration.h"
 #include "spec/model_keys.h"
-#include "spec/parameters.h"
 
 namespace baton::spec {
 namespace {

@@ -7,8 +7,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/arithmetic.h"
 #include "data/source_files.h"
 #include "data/span_corruption.h"
+#include "parameters/declaration.h"
 #include "spec/fields.h"
 #include "spec/rules.h"
 #include "spec/rules_tokens.h"
@@ -25,10 +27,6 @@ constexpr std::string_view kCorruption = "data.span_corruption";
 // A validation source's name becomes a metric label.
 constexpr int kMostValidationSources = 100;
 constexpr size_t kLongestName = 128;
-
-std::string ItemKey(std::string_view list, int index, std::string_view field) {
-  return absl::StrCat(list, "[", index, "].", field);
-}
 
 // Checks what each kind of source has, and returns what this one holds.
 Content CheckSource(const v1::DataSource& source, std::string_view list, int index,
@@ -163,7 +161,7 @@ int64_t ResolveCorruption(v1::Data& data, Problems& problems) {
   if (needed > kLongest) {
     problems.Error(kDecoderLength, absl::StrCat("would be ", needed, "; the limit is ", kLongest));
   } else if (!data.has_decoder_length()) {
-    data.set_decoder_length(static_cast<int>((needed + kMultiple - 1) / kMultiple * kMultiple));
+    data.set_decoder_length(static_cast<int>(RoundUp(needed, kMultiple)));
   } else if (data.decoder_length() < needed) {
     problems.Error(kDecoderLength, absl::StrCat(data.decoder_length(), " cannot hold a sample's ",
                                                 counts.masked, " masked tokens, its ", counts.spans,
@@ -180,7 +178,7 @@ void ResolveData(v1::JobSpec& job, Problems& problems) {
   const Content content = ResolveSources(*job.mutable_data(), problems);
   ResolveSplit(*job.mutable_data(), problems);
   int64_t spans = 0;
-  if (job.model().architecture() == v1::ARCHITECTURE_T5) {
+  if (IsT5(job.model())) {
     spans = ResolveCorruption(*job.mutable_data(), problems);
   } else if (problems.Sound({"model.architecture"})) {
     RefuseT5Keys(job, problems);

@@ -154,7 +154,7 @@ void CheckRanges(const v1::JobSpec& job, Problems& problems) {
   for (int i = 0; i < job.data().sources_size(); ++i) {
     const v1::DataSource& source = job.data().sources(i);
     if (source.has_weight()) {
-      Check({SourceKey(i, "weight"), kSmallest, kLargest}, source.weight(), problems);
+      Check({ItemKey("data.sources", i, "weight"), kSmallest, kLargest}, source.weight(), problems);
     }
   }
   for (int i = 0; i < job.data().split_size(); ++i) {

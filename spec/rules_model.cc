@@ -3,9 +3,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "parameters/declaration.h"
 #include "spec/layers.h"
 #include "spec/model_keys.h"
-#include "spec/parameters.h"
 #include "spec/rules.h"
 
 namespace baton::spec {
@@ -63,7 +63,6 @@ void ResolveDenseWidth(ModelKeys& keys) {
 }
 
 void ResolveInitialWeights(ModelKeys& keys) {
-  constexpr double kUsualStd = 0.02;
   v1::Model& model = keys.model();
   if (model.has_init_from()) return;
   if (keys.Sound({"init_from"})) {

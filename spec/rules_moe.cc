@@ -3,10 +3,10 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "parameters/declaration.h"
 #include "spec/layers.h"
 #include "spec/model_keys.h"
 #include "spec/names.h"
-#include "spec/parameters.h"
 
 namespace baton::spec {
 namespace {

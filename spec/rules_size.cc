@@ -73,10 +73,17 @@ void CheckSizes(v1::JobSpec& job, Problems& problems) {
   SizeCheck check(problems);
   check.CheckSection(job, "");
   if (check.text_bytes() <= kMostBytes) return;
-  // No other key can hold so much.
-  problems.Error("data.sources", absl::StrCat("the job's paths take more than ", kMostBytes >> 20,
-                                              " MiB; name many files with one glob"));
+  // Only the two lists can hold so much.
+  size_t held_out_bytes = 0;
+  for (const v1::DataSource& source : job.data().validation_sources())
+    held_out_bytes += source.ByteSizeLong();
+  const bool held_out = 2 * held_out_bytes > job.data().ByteSizeLong();
+  problems.Error(held_out ? "data.validation_sources" : "data.sources",
+                 absl::StrCat("the job's paths take more than ", kMostBytes >> 20,
+                              " MiB; name many files with one glob"));
+  problems.Doubt("data.sources");
   job.mutable_data()->clear_sources();
+  job.mutable_data()->clear_validation_sources();
 }
 
 }  // namespace baton::spec

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/file_system.h"
 #include "data/tokenizer_facts.h"
+#include "parameters/declaration.h"
 #include "spec/fields.h"
 
 namespace baton::spec {
@@ -59,7 +60,7 @@ class TokenRules {
   }
 
  private:
-  bool is_t5() const { return model_.architecture() == v1::ARCHITECTURE_T5; }
+  bool is_t5() const { return IsT5(model_); }
   const v1::SpecialTokens& special() const { return data_.special_tokens(); }
 
   void ChooseTokenizer() {

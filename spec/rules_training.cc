@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "schedules/mesh.h"
 #include "spec/rules.h"
 
 namespace baton::spec {
@@ -25,8 +26,7 @@ void CheckVolume(const v1::JobSpec& job, Problems& problems) {
   constexpr int kMostRoutedTokens = std::numeric_limits<int32_t>::max();
   constexpr double kMostTokens = 1e18;
   const v1::Training& training = job.training();
-  const int microbatches =
-      training.global_batch_size() / training.micro_batch_size() / job.parallelism().data();
+  const int microbatches = schedules::Microbatches(job);
   if (!job.parallelism().automatic() && microbatches > kMostMicrobatches) {
     problems.Error(kGlobalBatch, absl::StrCat("gives each rank ", microbatches,
                                               " microbatches a "

@@ -10,10 +10,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "parameters/declaration.h"
 #include "schedules/mesh.h"
 #include "schedules/sharding.h"
 #include "spec/encoder_stages.h"
-#include "spec/parameters.h"
 
 namespace baton::spec {
 namespace {

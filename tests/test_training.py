@@ -9,7 +9,7 @@ import signal
 import pytest
 import torch
 import yaml
-from checkpoint_files import latest_manifest, read_tensors
+from checkpoint_files import flip_last_byte, latest_manifest, read_tensors
 from cluster import TWO_RANKS
 from harness import (
     ROOT,
@@ -118,6 +118,18 @@ def test_any_layout_resumes_any_other(tmp_path, saved_at_step_4, layout):
         assert [m[key] for m in metrics] == pytest.approx([m[key] for m in expected], rel=1e-5)
 
 
+@pytest.mark.parametrize("scratch", ["tmp", "absent"])
+def test_a_history_that_outgrows_memory_comes_back_whole(tmp_path, scratch):
+    (tmp_path / "tmp").mkdir()
+    env = os.environ | {"TMPDIR": str(tmp_path / scratch)}
+    settings = {"model": {"num_layers": 1}, "checkpoint": {"interval": 450}}
+    first = train(write_job(tmp_path, training={"steps": 1000}, **settings), env=env)
+    resumed = train(write_job(tmp_path, training={"steps": 1001}, **settings), env=env)
+    assert [step["step"] for step in resumed] == list(range(1, 1002))
+    assert exact(resumed[:1000]) == exact(first)
+    assert not list((tmp_path / "tmp").iterdir())
+
+
 def test_init_from_a_checkpoint_takes_only_the_weights(tmp_path, saved_at_step_4):
     shutil.copytree(saved_at_step_4[0] / "tiny", tmp_path / "source")
     expected = read_tensors(tmp_path / "source", "weight")
@@ -133,9 +145,7 @@ def test_init_from_a_checkpoint_takes_only_the_weights(tmp_path, saved_at_step_4
 def test_a_damaged_shard_is_named(tmp_path, saved_at_step_4):
     shutil.copytree(saved_at_step_4[0] / "tiny", tmp_path / "tiny")
     shard = latest_manifest(tmp_path / "tiny").with_name("optimizer-00003.safetensors")
-    contents = bytearray(shard.read_bytes())
-    contents[-1] ^= 1
-    shard.write_bytes(contents)
+    flip_last_byte(shard)
     job = write_job(tmp_path, training={"steps": 7}, parallelism=TWO_RANKS)
     assert str(shard) in baton("run", job, status=2).stderr
 

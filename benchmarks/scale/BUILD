@@ -10,13 +10,15 @@ cc_binary(
     args = ["--baton=$(location //cli:baton)"],
     data = ["//cli:baton"],
     deps = [
+        "//base:child_process",
+        "//base:machine",
+        "//base:owned_fd",
         "//base:status_macros",
         "//base:token",
         "//proto:client_grpc",
+        "//proto:rank_key",
         "//proto:worker_grpc",
         "//spec:version",
-        "//worker/agent:child_process",
         "//worker/agent:dial",
-        "//worker/agent:rank_key",
     ],
 )

@@ -9,15 +9,16 @@
 
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
+#include "base/child_process.h"
+#include "base/owned_fd.h"
 #include "base/status_macros.h"
-#include "worker/agent/child_process.h"
 
 namespace baton::scale {
 namespace {
 
 // The child inherits this thread's affinity. Afterwards the thread keeps off the child's core, if
 // there is another.
-absl::StatusOr<pid_t> SpawnOnOneCore(const agent::Command& command) {
+absl::StatusOr<pid_t> SpawnOnOneCore(const Command& command) {
   cpu_set_t others;
   cpu_set_t one;
   sched_getaffinity(0, sizeof others, &others);
@@ -26,7 +27,7 @@ absl::StatusOr<pid_t> SpawnOnOneCore(const agent::Command& command) {
   CPU_SET(core, &one);
   if (CPU_COUNT(&others) > 1) CPU_CLR(core, &others);
   sched_setaffinity(0, sizeof one, &one);
-  absl::StatusOr<pid_t> child = agent::Spawn(command);
+  absl::StatusOr<pid_t> child = Spawn(command);
   sched_setaffinity(0, sizeof others, &others);
   return child;
 }
@@ -36,9 +37,9 @@ absl::StatusOr<pid_t> SpawnOnOneCore(const agent::Command& command) {
 absl::StatusOr<std::unique_ptr<ControllerProcess>> ControllerProcess::Start(
     const std::string& baton, const std::string& folder, const std::vector<std::string>& options) {
   const std::string log_path = folder + "/controller.log";
-  const agent::OwnedFd log(open(log_path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
-  ASSIGN_OR_RETURN(agent::FdPair output, agent::MakePipe());
-  agent::Command command;
+  const OwnedFd log(open(log_path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  ASSIGN_OR_RETURN(FdPair output, MakePipe());
+  Command command;
   command.arguments = {baton, "controller", "--listen", "0", "--state-dir", folder + "/state"};
   command.arguments.insert(command.arguments.end(), options.begin(), options.end());
   command.descriptors = {output.child.get(), log.get()};
@@ -58,7 +59,7 @@ absl::StatusOr<std::unique_ptr<ControllerProcess>> ControllerProcess::Start(
   return process;
 }
 
-ControllerProcess::~ControllerProcess() { agent::Reap(pid_); }
+ControllerProcess::~ControllerProcess() { Reap(pid_); }
 
 double ControllerProcess::CpuSeconds() const {
   clockid_t clock = 0;

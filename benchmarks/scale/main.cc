@@ -1,8 +1,6 @@
 // Measures one real controller under a simulated cluster: first with an empty database, and then
 // with a long history stored. Exits with 1 if it misses a target.
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
@@ -22,6 +20,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "base/machine.h"
 #include "base/status_macros.h"
 #include "base/token.h"
 #include "baton/v1/client.grpc.pb.h"
@@ -244,10 +243,7 @@ absl::StatusOr<bool> Run() {
                    ControllerProcess::Start(absl::GetFlag(FLAGS_baton), folder, options));
 
   // Only now, since the controller has to raise its own.
-  rlimit files = {};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  RaiseFileLimit();
   credentials.token_file = folder + "/admin";
   ASSIGN_OR_RETURN(const auto admin, agent::Dialer::Create(controller->address(), credentials));
   credentials.token_file = folder + "/worker";
@@ -265,5 +261,7 @@ int main(int argc, char** argv) {
   const absl::StatusOr<bool> met = baton::scale::Run();
   if (!met.ok()) std::cerr << met.status().message() << "\n";
   if (met.ok() && !*met) std::cerr << "A target was missed: 1 GiB, and 100 ms at p99\n";
-  return met.value_or(false) ? 0 : 1;
+  // As in `baton`, gRPC's threads must not meet exit handlers.
+  std::cout.flush();
+  std::_Exit(met.value_or(false) ? 0 : 1);
 }

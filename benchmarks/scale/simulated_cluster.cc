@@ -10,8 +10,8 @@
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
 #include "baton/v1/worker.grpc.pb.h"
+#include "proto/rank_key.h"
 #include "spec/version.h"
-#include "worker/agent/rank_key.h"
 
 namespace baton::scale {
 namespace {
@@ -84,7 +84,7 @@ class SimulatedCluster::Worker final
     v1::WorkerHeartbeat& beats = *outgoing_.emplace_back().mutable_heartbeat();
     for (auto& [key, rank] : ranks_) {
       v1::RankHeartbeat& beat = *beats.add_ranks();
-      *beat.mutable_id() = agent::IdOf(key);
+      *beat.mutable_id() = IdOf(key);
       beat.set_silent_seconds(0.1);
       v1::Heartbeat& state = *beat.mutable_heartbeat();
       state.set_phase(v1::PHASE_STEP);
@@ -108,7 +108,7 @@ class SimulatedCluster::Worker final
       broken_ = broken_ || !ok;
       welcomed_ = welcomed_ || incoming_.has_welcome();
       if (ok && incoming_.has_start()) Start(incoming_.start().assignment());
-      if (ok && incoming_.has_kill()) Kill(agent::KeyOf(incoming_.kill().id()));
+      if (ok && incoming_.has_kill()) Kill(KeyOf(incoming_.kill().id()));
       Write();
     }
     ok ? StartRead(&incoming_) : RemoveHold();
@@ -133,15 +133,15 @@ class SimulatedCluster::Worker final
     int64_t last_step = 0;
   };
 
-  v1::RankEvent& NewEvent(const agent::RankKey& key) {
+  v1::RankEvent& NewEvent(const RankKey& key) {
     v1::RankEvent& event = *events_.add_events();
     event.set_sequence(++sequence_);
-    *event.mutable_id() = agent::IdOf(key);
+    *event.mutable_id() = IdOf(key);
     return event;
   }
 
   void Start(const v1::RankAssignment& assignment) {
-    const agent::RankKey key = {assignment.job_id(), assignment.attempt(), assignment.rank()};
+    const RankKey key = {assignment.job_id(), assignment.attempt(), assignment.rank()};
     const bool is_new = ranks_.emplace(key, Rank{0, assignment.spec().training().steps()}).second;
     if (!is_new || key.rank != 0) return;
     v1::Rendezvous& rendezvous = *NewEvent(key).mutable_engine()->mutable_rendezvous();
@@ -150,12 +150,12 @@ class SimulatedCluster::Worker final
     NewEvent(key).mutable_engine()->mutable_started()->mutable_runtime()->set_backend("simulated");
   }
 
-  void Kill(const agent::RankKey& key) {
+  void Kill(const RankKey& key) {
     if (ranks_.erase(key) > 0) NewEvent(key).mutable_exit()->set_killed(true);
   }
 
   // Returns whether the rank has ended.
-  bool Rush(const agent::RankKey& key, Rank& rank) {
+  bool Rush(const RankKey& key, Rank& rank) {
     while (rank.step < rank.last_step && events_.events_size() < kStepsInAMessage) {
       FillStep(++rank.step, /*live=*/false, *NewEvent(key).mutable_engine()->mutable_step());
     }
@@ -188,7 +188,7 @@ class SimulatedCluster::Worker final
 
   // Guards the rest.
   mutable absl::Mutex mutex_;
-  std::map<agent::RankKey, Rank> ranks_;
+  std::map<RankKey, Rank> ranks_;
   v1::RankEvents events_;
   int64_t sequence_ = 0;
   std::deque<v1::AttachRequest> outgoing_;

@@ -31,12 +31,12 @@ cc_library(
         ":selection",
         "//base:file_system",
         "//base:status_macros",
+        "//base:text",
         "//checkpoint:directory",
         "//checkpoint:pin",
         "//checkpoint:reader",
         "//cli:command_table",
         "//cli:reports",
-        "//planner:search",
         "@libs//:cli11",
     ],
 )

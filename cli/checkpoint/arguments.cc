@@ -4,6 +4,7 @@
 
 #include "CLI/CLI.hpp"
 #include "cli/checkpoint/commands.h"
+#include "cli/validators.h"
 
 namespace baton::cli {
 
@@ -20,8 +21,7 @@ CLI::App& AddCheckpointCommands(CommandTable& table) {
         .add_option("PATH", options->path, "A checkpoint directory, a step folder or a job file")
         ->required()
         ->type_name("");
-    command.add_option("--step", options->step, step_help)
-        ->check(CLI::Range(0.0, 1e15).description(""));
+    command.add_option("--step", options->step, step_help)->check(StepNumber());
     return command;
   };
 

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/text.h"
 #include "cli/output.h"
-#include "planner/describe.h"
 
 namespace baton::cli {
 namespace {
@@ -25,17 +25,12 @@ std::string_view ConditionName(Condition condition) {
 }
 
 std::string Size(const Inspection& inspection) {
-  return inspection.bytes ? planner::FormatBytes(static_cast<double>(*inspection.bytes)) : "-";
+  return inspection.bytes ? FormatBytes(*inspection.bytes) : "-";
 }
 
 template <typename Number>
 std::string OrDash(const std::optional<Number>& number) {
   return number ? absl::StrCat(*number) : "-";
-}
-
-template <typename Number>
-Json OrNull(const std::optional<Number>& number) {
-  return number ? Json(*number) : Json();
 }
 
 Json Strings(const std::vector<std::string>& texts) {
@@ -74,14 +69,14 @@ Json InspectionToJson(const Inspection& inspection) {
   const StepFolder& folder = inspection.folder;
   const std::optional<absl::Time> time = inspection.save_time;
   return Json::Object(
-      {{"step", OrNull(folder.step)},
-       {"attempt", OrNull(folder.attempt)},
+      {{"step", Json::OrNull(folder.step)},
+       {"attempt", Json::OrNull(folder.attempt)},
        {"path", folder.path},
        {"state", ConditionName(inspection.condition)},
        {"errors", Strings(inspection.errors)},
        {"pinned", inspection.pinned},
        {"abandoned", folder.abandoned},
-       {"bytes", OrNull(inspection.bytes)},
+       {"bytes", Json::OrNull(inspection.bytes)},
        {"save_time",
         time ? Json(absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", *time, absl::UTCTimeZone())) : Json()}});
 }

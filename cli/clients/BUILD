@@ -9,6 +9,7 @@ cc_library(
         "//cli:reports",
         "//proto:job",
         "//spec:fields",
+        "//spec:job_file",
         "//spec:names",
         "//spec:resolve",
     ],

@@ -9,6 +9,7 @@
 #include "cli/clients/commands.h"
 #include "cli/daemon_arguments.h"
 #include "cli/top/command.h"
+#include "cli/validators.h"
 #include "utf8_validity.h"
 
 namespace baton::cli {
@@ -34,9 +35,7 @@ struct Arguments {
 
 using Run = std::function<absl::StatusOr<Exit>(Session&, const Arguments&)>;
 
-CLI::Validator AtLeast(int64_t least) {
-  return CLI::Range(least, int64_t{1'000'000'000'000'000}).description("");
-}
+CLI::Validator AtLeast(int64_t least) { return Between(least, int64_t{1'000'000'000'000'000}); }
 
 // Protocol Buffers carry only UTF-8, and to the controller an empty text is one that was left out.
 std::string CheckText(const std::string& text) {
@@ -78,7 +77,7 @@ class Command {
   Command& TakeTimeout() {
     app_->add_option("--timeout", values_->waiting.timeout_seconds, "Stop waiting after this long")
         ->type_name("SECONDS")
-        ->check(CLI::Range(0.0, 1e9).description(""));
+        ->check(Between(0.0, 1e9));
     return *this;
   }
 
@@ -168,7 +167,7 @@ void AddTop(CommandTable& table) {
   top.app()
       .add_option("--interval", options.interval_seconds, "Between updates")
       ->type_name("SECONDS")
-      ->check(CLI::Range(0.1, 3600.0).description(""))
+      ->check(Between(0.1, 3600.0))
       ->capture_default_str();
   top.app().add_flag("--once", options.once, "Print one view and end, as without a terminal");
 }

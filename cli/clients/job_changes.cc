@@ -1,8 +1,6 @@
 #include "cli/clients/job_changes.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -15,9 +13,9 @@
 #include "base/status_macros.h"
 #include "cli/output.h"
 #include "spec/fields.h"
+#include "spec/job_file.h"
 #include "spec/names.h"
 #include "spec/resolve.h"
-#include "utf8_validity.h"
 
 namespace baton::cli {
 namespace {
@@ -149,17 +147,13 @@ absl::Status ApplyBlend(std::string_view text, v1::Data& data) {
       return Invalid("--blend: `", item, "` is not PATH=WEIGHT");
     }
     ASSIGN_OR_RETURN(const double weight, Weight(item.substr(equals + 1)));
-    std::error_code error;
-    const std::string path =
-        std::filesystem::absolute(item.substr(0, equals), error).lexically_normal();
-    if (!utf8_range::IsStructurallyValid(path)) {
-      return Invalid("--blend: the path ", path, " is not valid UTF-8");
-    }
+    const absl::StatusOr<std::string> path = spec::AbsolutePath(item.substr(0, equals));
+    if (!path.ok()) return WithContext(path.status(), "--blend");
     v1::DataSource& source = *data.add_sources();
     // A source that stays keeps its name and its text_key.
-    const auto known = std::ranges::find(before, path, &v1::DataSource::path);
+    const auto known = std::ranges::find(before, *path, &v1::DataSource::path);
     if (known != before.end()) source = *known;
-    source.set_path(path);
+    source.set_path(*path);
     source.set_weight(weight);
   }
   return absl::OkStatus();

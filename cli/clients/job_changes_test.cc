@@ -1,5 +1,6 @@
 #include "cli/clients/job_changes.h"
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "base/status_macros.h"
@@ -98,6 +99,9 @@ TEST(JobChangesTest, ABlendReweighsOrReplacesTheSources) {
   ASSERT_EQ(replaced.sources_size(), 1);
   EXPECT_EQ(replaced.sources(0).path(), std::filesystem::current_path() / "lang=en/[a,b].txt");
   EXPECT_EQ(replaced.sources(0).weight(), 2);
+
+  setenv("HOME", "/home/someone", /*replace=*/1);
+  EXPECT_EQ(WithBlend("~/a.txt=1")->data().sources(0).path(), "/home/someone/a.txt");
 
   EXPECT_THAT(WithBlend("1,2,3"), FailsWith("gives 3 weights, but the job has 2 sources"));
   EXPECT_THAT(WithBlend("a.txt"), FailsWith("`a.txt` is not a weight"));

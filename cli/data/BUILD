@@ -40,6 +40,7 @@ cc_library(
     deps = [
         ":token_text",
         "//base:file_system",
+        "//base:machine",
         "//base:status_macros",
         "//cli:checked_job",
         "//cli:command_table",
@@ -57,7 +58,6 @@ cc_library(
         "//preflight:job_data",
         "//spec:job_file",
         "//spec:resolve",
-        "//worker/agent:ranks",
         "@libs//:cli11",
     ],
 )

@@ -8,12 +8,13 @@
 #include "cli/data/stats.h"
 #include "cli/data/tokenize.h"
 #include "cli/data/verify.h"
+#include "cli/validators.h"
 
 namespace baton::cli {
 namespace {
 
 CLI::Validator AtLeast(int32_t least) {
-  return CLI::Range(least, std::numeric_limits<int32_t>::max()).description("");
+  return Between(least, std::numeric_limits<int32_t>::max());
 }
 
 void AddOutputOptions(CLI::App& command, TokenOutputOptions& options) {
@@ -46,7 +47,7 @@ void AddTokenizeOptions(CLI::App& command, TokenizeOptions& options) {
   command
       .add_option("--workers", options.workers,
                   "Tokenizers to run at once; by default one a core, up to 32")
-      ->check(CLI::Range(1, 512).description(""));
+      ->check(Between(1, 512));
 }
 
 void AddTokenInputs(CLI::App& command, std::vector<std::string>& inputs) {
@@ -84,7 +85,7 @@ void AddStatsOptions(CLI::App& command, StatsOptions& options) {
 }
 
 void AddShowOptions(CLI::App& command, ShowOptions& options) {
-  const auto from = [](double least) { return CLI::Range(least, 1e15).description(""); };
+  const auto from = [](double least) { return Between(least, 1e15); };
   CLI::Option* tokenizer = AddSubject(command, options.path, options.tokenizer);
   CLI::Option* step =
       command.add_option("--step", options.step, "A job's training step; by default, the first")
@@ -104,7 +105,7 @@ void AddShowOptions(CLI::App& command, ShowOptions& options) {
 
 }  // namespace
 
-CLI::App& AddDataCommands(CommandTable& table) {
+void AddDataCommands(CommandTable& table) {
   CLI::App& group = table.AddGroup(
       {"data", "Tokenize text, and work with token files",
        "  baton data tokenize 'shards/*.jsonl.zst' --tokenizer gpt2 --out tokens/web\n"
@@ -131,7 +132,6 @@ CLI::App& AddDataCommands(CommandTable& table) {
                         "  baton data show job.yaml --split validation --limit 3\n"
                         "  baton data show tokens/web --document 7 --tokenizer gpt2"},
                        AddShowOptions, Show, &group);
-  return group;
 }
 
 }  // namespace baton::cli

@@ -5,8 +5,8 @@
 
 namespace baton::cli {
 
-// Adds `baton data` and its commands, and returns the group.
-CLI::App& AddDataCommands(CommandTable& table);
+// Adds `baton data` and its commands.
+void AddDataCommands(CommandTable& table);
 
 }  // namespace baton::cli
 

@@ -5,12 +5,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/file_system.h"
+#include "base/machine.h"
 #include "base/status_macros.h"
 #include "cli/data/inputs.h"
 #include "cli/data/work_progress.h"
 #include "cli/output.h"
 #include "data/text_encoder.h"
-#include "worker/agent/machine.h"
 
 namespace baton::cli {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 constexpr int kMostDefaultWorkers = 32;
 constexpr int64_t kListedBadLines = 100;
 
-int DefaultWorkers() { return std::min(agent::UsableCores(), kMostDefaultWorkers); }
+int DefaultWorkers() { return std::min(UsableCores(), kMostDefaultWorkers); }
 
 // Also finds an unreadable file now, rather than hours in.
 absl::StatusOr<int64_t> TotalBytes(const std::vector<std::string>& paths) {

@@ -13,11 +13,6 @@
 namespace baton::cli {
 namespace {
 
-template <typename T>
-Json OrNull(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
 // Empty if there is none.
 std::string ProblemOf(const absl::StatusOr<data::TokenCheck>& check,
                       std::optional<int32_t> vocab_size) {
@@ -45,7 +40,7 @@ Json ToJson(const std::string& prefix, const absl::StatusOr<data::TokenCheck>& c
       stray ? Json::Object({{"document", stray->document}, {"id", stray->id}}) : Json();
   members.insert(members.end(), {{"documents", check->documents},
                                  {"tokens", check->tokens},
-                                 {"highest_id", OrNull(check->highest_id)},
+                                 {"highest_id", Json::OrNull(check->highest_id)},
                                  {"stray_ids", check->stray_ids},
                                  {"first_stray", first}});
   return Json::Object(members);
@@ -97,7 +92,7 @@ absl::StatusOr<Exit> VerifyTokens(const VerifyTokensOptions& options, bool json)
   }
   if (json) {
     PrintResult(Json::Object({{"ok", failed == 0},
-                              {"vocab_size", OrNull(vocab_size)},
+                              {"vocab_size", Json::OrNull(vocab_size)},
                               {"files", Json::Array(files)}})
                     .text());
   } else if (prefixes.size() > 1) {

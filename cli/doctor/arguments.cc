@@ -1,6 +1,7 @@
 #include "CLI/CLI.hpp"
 #include "cli/daemon_arguments.h"
 #include "cli/doctor/command.h"
+#include "cli/validators.h"
 
 namespace baton::cli {
 
@@ -12,7 +13,7 @@ void AddDoctorOptions(CLI::App& command, DoctorOptions& options) {
       ->type_name("");
   command.add_option("--timeout", options.timeout_seconds, "When one step counts as a hang")
       ->type_name("SECONDS")
-      ->check(CLI::Range(1, 86400).description(""))
+      ->check(Between(1, 86400))
       ->capture_default_str();
   command.add_flag("--verbose", options.verbose, "Show what baton-engine prints");
   command

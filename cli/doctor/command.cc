@@ -6,13 +6,13 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "base/machine.h"
 #include "base/status_macros.h"
 #include "cli/checked_job.h"
 #include "cli/doctor/cluster_checks.h"
 #include "cli/doctor/examination.h"
 #include "spec/job_file.h"
 #include "spec/resolve.h"
-#include "worker/agent/machine.h"
 
 namespace baton::cli {
 namespace {
@@ -74,7 +74,7 @@ Exit Doctor(const DoctorOptions& options) {
   const absl::StatusOr<Json::Members> more =
       options.workers ? CheckWorkers(options, report) : CheckThisMachine(options, report);
   if (!more.ok()) return Fail(more.status());
-  PrintResult(options.json ? FindingsToJson(agent::HostName(), findings, *more).text()
+  PrintResult(options.json ? FindingsToJson(HostName(), findings, *more).text()
                            : FormatVerdict(findings));
   return IsHealthy(findings) ? Exit::kSuccess : Exit::kFailed;
 }

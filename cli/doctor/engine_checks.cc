@@ -72,9 +72,9 @@ SurveyedEngine SurveyEngine(agent::DoctorSettings& settings) {
   const std::string reinstall = "install both programs from one build, with ./dev install DIR";
   const absl::StatusOr<std::string> path = agent::FindEngine("");
   if (!path.ok()) return failed(path.status().message(), reinstall);
-  settings.run = [engine = *path](agent::Command command) {
+  settings.run = [engine = *path](Command command) {
     command.arguments.insert(command.arguments.begin(), engine);
-    return agent::Spawn(command);
+    return Spawn(command);
   };
 
   v1::DoctorRequest request;

@@ -3,17 +3,17 @@
 #include <future>
 
 #include "absl/strings/str_cat.h"
+#include "base/machine.h"
+#include "base/text.h"
 #include "cli/doctor/engine_checks.h"
 #include "cli/doctor/hardware.h"
 #include "cli/doctor/kernel_findings.h"
 #include "cli/doctor/storage.h"
 #include "cli/local_machine.h"
 #include "cli/output.h"
-#include "planner/describe.h"
+#include "parameters/declaration.h"
 #include "spec/gpu_options.h"
-#include "spec/parameters.h"
 #include "spec/resolve.h"
-#include "worker/agent/machine.h"
 
 namespace baton::cli {
 namespace {
@@ -32,9 +32,8 @@ std::vector<v1::JobSpec> JobsOn(v1::Device device, const Examination& examinatio
 
 Finding DescribeCpu() {
   return {"devices", "cpu", Health::kOk,
-          absl::StrCat(Plural(agent::UsableCores(), "usable core"), ", ",
-                       planner::FormatBytes(static_cast<double>(MachineMemoryBytes())),
-                       " of memory and swap")};
+          absl::StrCat(Plural(UsableCores(), "usable core"), ", ",
+                       FormatBytes(MachineMemoryBytes()), " of memory and swap")};
 }
 
 void ExamineDevices(const Examination& examination, const agent::DoctorSettings& engine,
@@ -84,7 +83,7 @@ int64_t MostKeptBeforeASave(const v1::JobSpec& job) {
 Storage StorageOf(const v1::JobSpec& job) {
   // A master weight and two moments, in fp32.
   constexpr int64_t kBytesAParameter = 12;
-  return {job.checkpoint().directory(), kBytesAParameter * spec::CountParameters(job.model()).total,
+  return {job.checkpoint().directory(), kBytesAParameter * CountParameters(job.model()).total,
           MostKeptBeforeASave(job)};
 }
 

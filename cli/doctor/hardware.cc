@@ -10,9 +10,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/text.h"
 #include "cli/output.h"
-#include "planner/describe.h"
 #include "preflight/shared_memory.h"
+#include "worker/agent/devices.h"
 
 namespace baton::cli {
 namespace {
@@ -90,7 +91,6 @@ Finding ExplainNoGpu(const NvidiaFacts& facts, const v1::EngineSurvey& engine) {
 }
 
 Finding JudgeGpu(const v1::GpuSurvey& gpu, int index) {
-  const auto bytes = [](int64_t count) { return planner::FormatBytes(static_cast<double>(count)); };
   Finding finding{"devices", absl::StrCat("gpu ", index), Health::kFailed,
                   absl::StrCat(gpu.name(), ", compute capability ", gpu.compute_capability() / 10,
                                ".", gpu.compute_capability() % 10)};
@@ -104,8 +104,8 @@ Finding JudgeGpu(const v1::GpuSurvey& gpu, int index) {
         "look in nvidia-smi -q for other processes, an exclusive compute mode and ECC errors";
     return finding;
   }
-  absl::StrAppend(&finding.detail, ", ", bytes(gpu.free_bytes()), " free of ",
-                  bytes(gpu.memory_bytes()));
+  absl::StrAppend(&finding.detail, ", ", FormatBytes(gpu.free_bytes()), " free of ",
+                  FormatBytes(gpu.memory_bytes()));
   // The driver and the process that asks take several hundred MiB themselves.
   const bool shared =
       gpu.memory_bytes() - gpu.free_bytes() > std::max(gpu.memory_bytes() / 10, int64_t{1} << 30);
@@ -133,9 +133,7 @@ NvidiaFacts ReadNvidiaFacts(const std::string& root) {
   for (const std::string_view word : absl::StrSplit(banner, ' ')) {
     if (facts.driver_version.empty() && MajorOf(word) > 0) facts.driver_version = word;
   }
-  // The second is how WSL offers a GPU.
-  facts.device_files = std::filesystem::exists(root + "/dev/nvidiactl", error) ||
-                       std::filesystem::exists(root + "/dev/dxg", error);
+  facts.device_files = agent::HasGpuDeviceNodes(root);
   if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) facts.visible_devices = visible;
   return facts;
 }

@@ -11,15 +11,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
+#include "base/text.h"
 #include "cli/output.h"
-#include "planner/describe.h"
 
 namespace baton::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string Bytes(int64_t count) { return planner::FormatBytes(static_cast<double>(count)); }
 
 std::string NearestExisting(fs::path path) {
   std::error_code error;
@@ -99,7 +97,7 @@ Finding Examine(const Storage& storage, FileSystem& files) {
 }  // namespace
 
 Finding JudgeFreeSpace(const Storage& storage, int64_t free_bytes, int64_t held_bytes) {
-  Finding finding{"storage", storage.folder, Health::kOk, Bytes(free_bytes) + " free"};
+  Finding finding{"storage", storage.folder, Health::kOk, FormatBytes(free_bytes) + " free"};
   constexpr char kMakeRoom[] = "free some space, or choose another folder";
   if (storage.checkpoint_bytes == 0) {
     if (free_bytes >= int64_t{1} << 30) return finding;
@@ -107,7 +105,8 @@ Finding JudgeFreeSpace(const Storage& storage, int64_t free_bytes, int64_t held_
     finding.remedy = absl::StrCat(kMakeRoom, ": a checkpoint takes 12 bytes a parameter");
     return finding;
   }
-  absl::StrAppend(&finding.detail, ", and a checkpoint takes ", Bytes(storage.checkpoint_bytes));
+  absl::StrAppend(&finding.detail, ", and a checkpoint takes ",
+                  FormatBytes(storage.checkpoint_bytes));
   // The oldest goes only once the newest is whole.
   const int64_t at_once = storage.keep + 1;
   if (free_bytes < storage.checkpoint_bytes) {

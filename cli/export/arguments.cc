@@ -1,5 +1,6 @@
 #include "CLI/CLI.hpp"
 #include "cli/export/command.h"
+#include "cli/validators.h"
 
 namespace baton::cli {
 
@@ -9,8 +10,7 @@ void AddExportOptions(CLI::App& command, ExportOptions& options) {
       ->required()
       ->type_name("");
   command.add_option("--out", options.out, "A new or empty folder")->required()->type_name("DIR");
-  command.add_option("--step", options.step, "By default, the latest")
-      ->check(CLI::Range(0.0, 1e15).description(""));
+  command.add_option("--step", options.step, "By default, the latest")->check(StepNumber());
   command.add_option("--dtype", options.dtype, "fp32, bf16 or fp16; by default, that of training")
       ->type_name("DTYPE");
   command

@@ -13,7 +13,7 @@
 #include "base/status_macros.h"
 #include "cli/export/tokenizer_json.h"
 #include "data/tokenizer_facts.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::cli {
 namespace {
@@ -197,7 +197,7 @@ absl::StatusOr<Json::Members> AddCarriedFiles(const v1::JobSpec& job, const Sour
     if (!replaces_tokenizer) RETURN_IF_ERROR(CopyTokenizer(source->folder, folder));
     RETURN_IF_ERROR(CopyFiles(source->folder, "", IsLicenceOrCode, folder));
   }
-  if (spec::IsT5(job.model())) return T5TokenIds(tokens, choice, source);
+  if (IsT5(job.model())) return T5TokenIds(tokens, choice, source);
   if (!end_of_document || (source != nullptr && !replaces_tokenizer && !own_end))
     return Json::Members();
   return Json::Members{{"eos_token_id", *end_of_document}};

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
+#include "base/text.h"
 #include "checkpoint/reader.h"
 #include "cli/byte_size.h"
 #include "cli/checkpoint/selection.h"
@@ -18,7 +19,6 @@
 #include "cli/export/family.h"
 #include "cli/export/tensor_files.h"
 #include "cli/signals.h"
-#include "planner/describe.h"
 #include "spec/names.h"
 
 namespace baton::cli {
@@ -76,8 +76,8 @@ absl::Status WriteTensors(const TensorPlan& plan, const checkpoint::Reader& read
   return AddTensorFiles(plan, reader, folder, [&](int64_t written) {
     if (absl::Now() - last_shown >= kProgressInterval) {
       last_shown = absl::Now();
-      PrintMessage(absl::StrCat("Written ", planner::FormatBytes(static_cast<double>(written)),
-                                " of ", planner::FormatBytes(static_cast<double>(report.bytes))));
+      PrintMessage(
+          absl::StrCat("Written ", FormatBytes(written), " of ", FormatBytes(report.bytes)));
     }
     return stopped ? absl::CancelledError("interrupted; nothing was exported") : absl::OkStatus();
   });
@@ -159,8 +159,7 @@ Exit Export(const ExportOptions& options) {
                   ? ToJson(report).text()
                   : absl::StrFormat("Exported step %d to %s: %s in %s, %s of %s", report.step,
                                     report.folder, report.model_type, report.dtype,
-                                    Plural(report.tensors, "tensor"),
-                                    planner::FormatBytes(static_cast<double>(report.bytes))));
+                                    Plural(report.tensors, "tensor"), FormatBytes(report.bytes)));
   return Exit::kSuccess;
 }
 

@@ -10,7 +10,7 @@
 #include "base/file_system.h"
 #include "base/status_macros.h"
 #include "cli/export/shape_keys.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::cli {
 namespace {
@@ -36,7 +36,7 @@ Json Coefficient(double value) {
 Members TrainingKeys(Family family, const v1::Model& model) {
   const v1::Moe& moe = model.moe();
   Members keys;
-  if (spec::IsT5(model)) {
+  if (IsT5(model)) {
     keys.emplace_back("dropout_rate", JsonFloat(model.dropout()));
   } else {
     keys.emplace_back("attention_dropout", JsonFloat(model.attention_dropout()));
@@ -85,7 +85,7 @@ JsonObject NewConfig(const v1::JobSpec& job, Family family, const Source* source
   JsonObject config;
   config.SetAll(ShapeKeys(family, model));
   config.SetAll(TrainingKeys(family, model));
-  if (!spec::IsT5(model)) {
+  if (!IsT5(model)) {
     const v1::RopeScaling& scaling = model.rope_scaling();
     const int64_t stretched = std::llround(scaling.factor() * scaling.original_length());
     // The family's own token ids would be those of another tokenizer.

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 namespace baton::cli {
 namespace {
@@ -17,7 +17,7 @@ using spec::Family;
 // Attention and the presence of experts leave one candidate.
 Family NearestFamily(const v1::Model& model) {
   const bool dense = model.moe().num_experts() == 0;
-  if (spec::IsT5(model)) return dense ? Family::kT5 : Family::kSwitch;
+  if (IsT5(model)) return dense ? Family::kT5 : Family::kSwitch;
   if (model.has_latent_attention()) return Family::kDeepSeekV3;
   if (model.qk_norm()) return dense ? Family::kQwen3 : Family::kQwen3Moe;
   return dense ? Family::kLlama : Family::kMixtral;
@@ -45,8 +45,8 @@ class Obstacles {
   }
 
   void CheckBody() {
-    const bool gated = spec::IsGated(model_.activation());
-    AddIf(!spec::IsT5(model_) && !gated, "activation", "it only has swiglu and geglu");
+    const bool gated = IsGated(model_.activation());
+    AddIf(!IsT5(model_) && !gated, "activation", "it only has swiglu and geglu");
     AddIf(Is(Family::kSwitch) && gated, "activation", "it only has relu and gelu");
     AddIf(Is(Family::kSwitch) && model_.scale_output() != model_.tie_embeddings(), "scale_output",
           "it scales the output exactly when it ties the embeddings");
@@ -80,8 +80,8 @@ class Obstacles {
   }
 
   void CheckLayers() {
-    std::vector<int> experts(spec::Blocks(model_).main_layers());
-    for (int i = 0; i < std::ssize(experts); ++i) experts[i] = spec::ExpertsOfLayer(model_, i);
+    std::vector<int> experts(Blocks(model_).main_layers());
+    for (int i = 0; i < std::ssize(experts); ++i) experts[i] = ExpertsOfLayer(model_, i);
     const int64_t dense = std::ranges::count(experts, 0);
     AddIf(dense + std::ranges::count(experts, moe_.num_experts()) != std::ssize(experts),
           "moe.experts_by_layer", "its layers with experts all have the same number");
@@ -115,7 +115,7 @@ std::optional<int> SparseStep(const v1::Model& model, bool of_encoder) {
   for (int step = 0; step <= layers; ++step) {
     int layer = 0;
     while (layer < layers &&
-           spec::IsSwitchLayer(layer, step) == (spec::ExpertsOfLayer(model, first + layer) > 0)) {
+           spec::IsSwitchLayer(layer, step) == (ExpertsOfLayer(model, first + layer) > 0)) {
       ++layer;
     }
     if (layer == layers) return step;

@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "cli/export/family.h"
 #include "cli/export/json_object.h"
+#include "parameters/declaration.h"
 #include "spec/names.h"
-#include "spec/parameters.h"
 
 namespace baton::cli {
 namespace {
@@ -43,8 +43,8 @@ Json RopeScaling(const v1::RopeScaling& scaling) {
 
 std::vector<Json> DenseLayers(const v1::Model& model) {
   std::vector<Json> dense;
-  for (int layer = 0; layer < spec::Blocks(model).layers(); ++layer) {
-    if (spec::ExpertsOfLayer(model, layer) == 0) dense.emplace_back(layer);
+  for (int layer = 0; layer < Blocks(model).layers(); ++layer) {
+    if (ExpertsOfLayer(model, layer) == 0) dense.emplace_back(layer);
   }
   return dense;
 }
@@ -125,8 +125,7 @@ Members T5Keys(Family family, const v1::Model& model) {
       {"relative_attention_num_buckets", model.relative_positions().buckets()},
       {"relative_attention_max_distance", model.relative_positions().max_distance()},
       {"layer_norm_epsilon", JsonFloat(model.norm_epsilon())}};
-  const std::string activation = !spec::IsGated(model.activation())
-                                     ? spec::EnumName(model.activation())
+  const std::string activation = !IsGated(model.activation()) ? spec::EnumName(model.activation())
                                  : model.activation() == v1::ACTIVATION_GEGLU ? "gated-gelu"
                                                                               : "gated-silu";
   if (family == Family::kT5) {
@@ -146,7 +145,7 @@ Members ShapeKeys(Family family, const v1::Model& model) {
                   {"model_type", spec::ModelType(family)},
                   {"vocab_size", model.vocab_size()},
                   {"tie_word_embeddings", model.tie_embeddings()}};
-  Add(keys, spec::IsT5(model) ? T5Keys(family, model) : DecoderKeys(family, model));
+  Add(keys, IsT5(model) ? T5Keys(family, model) : DecoderKeys(family, model));
   return keys;
 }
 

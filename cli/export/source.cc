@@ -17,7 +17,7 @@ namespace {
 // Empty if the first of the checkpoints started from random weights.
 absl::StatusOr<std::string> FollowCheckpoints(std::string folder) {
   for (std::set<std::string> seen; !folder.empty();) {
-    if (LocalFileSystem().Exists(JoinPath(folder, checkpoint::kConfigFile))) break;
+    if (checkpoint::IsHuggingFaceFolder(folder)) break;
     const absl::StatusOr<std::string> step = checkpoint::FindCheckpoint(folder);
     if (!step.ok() || !seen.insert(*step).second) {
       return absl::NotFoundError(

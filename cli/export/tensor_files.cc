@@ -60,19 +60,18 @@ class ShardWriter {
  private:
   absl::Status Read(const PlannedTensor& tensor, int64_t first) {
     if (const auto* part = std::get_if<PlannedTensor::Part>(&tensor.values)) {
-      float* destination = values_.data();
-      for (const checkpoint::Box& box :
-           checkpoint::SplitFlatRange(part->place, first, first + std::ssize(values_))) {
-        RETURN_IF_ERROR(weights_.Read(plan_.parameters[part->parameter], box, destination));
-        destination += box.elements();
-      }
-    } else if (const auto* kept = std::get_if<checkpoint::LocatedTensor>(&tensor.values)) {
+      return checkpoint::ReadFlatRange(
+          part->place, first, first + std::ssize(values_), values_.data(),
+          [&](const checkpoint::Box& box, float* place) {
+            return weights_.Read(plan_.parameters[part->parameter], box, place);
+          });
+    }
+    if (const auto* kept = std::get_if<checkpoint::LocatedTensor>(&tensor.values)) {
       ASSIGN_OR_RETURN(const auto file, LocalFileSystem().Open(kept->path));
       return checkpoint::ReadAsFloat(*file, kept->tensor, first, std::ssize(values_),
                                      values_.data());
-    } else {
-      std::ranges::fill(values_, 0.0F);
     }
+    std::ranges::fill(values_, 0.0F);
     return absl::OkStatus();
   }
 

@@ -44,8 +44,8 @@ PlannedTensor Named(std::string name, std::vector<int64_t> shape, int layer) {
 // transformers' DeepSeek-V3 always has a selection bias, and an MLP for its shared experts.
 void AddDeepSeekStandIns(const v1::Model& model, Tensors& tensors) {
   const int64_t hidden = model.hidden_size();
-  for (int layer = 0; layer < spec::Blocks(model).layers(); ++layer) {
-    const int experts = spec::ExpertsOfLayer(model, layer);
+  for (int layer = 0; layer < Blocks(model).layers(); ++layer) {
+    const int experts = ExpertsOfLayer(model, layer);
     if (experts == 0) continue;
     const std::string mlp = absl::StrCat("model.layers.", layer, ".mlp.");
     if (!model.moe().selection_bias()) {
@@ -65,7 +65,7 @@ void AddCopies(const v1::Model& model, Family family, const TensorsByName& sourc
   const bool all_needed = family == Family::kSwitch && !model.tie_embeddings();
   std::set<std::string> replaced;
   for (const checkpoint::HuggingFaceCopy& copy : checkpoint::HuggingFaceCopies(model)) {
-    const bool of_module = copy.layer != spec::kNoLayer;
+    const bool of_module = copy.layer != kNoLayer;
     if (!all_needed && (source.empty() ? !of_module : !source.contains(copy.name))) continue;
     PlannedTensor tensor = *std::ranges::find_if(
         tensors, [&](const PlannedTensor& other) { return other.stored.name == copy.original; });
@@ -114,7 +114,7 @@ std::vector<PlannedShard> ShardBySize(Tensors tensors, int64_t max_bytes) {
 Tensors TakeUnexpectedModules(const v1::Model& model, Tensors& tensors) {
   constexpr int kExpected = 61;
   const auto modules = std::ranges::stable_partition(tensors, [&](const PlannedTensor& tensor) {
-    return tensor.layer < spec::Blocks(model).main_layers() || tensor.layer == kExpected;
+    return tensor.layer < Blocks(model).main_layers() || tensor.layer == kExpected;
   });
   Tensors taken(std::move_iterator(modules.begin()), std::move_iterator(modules.end()));
   tensors.erase(modules.begin(), modules.end());
@@ -132,10 +132,10 @@ TensorPlan PlanTensors(const v1::JobSpec& job, Family family, const Source* sour
   const HuggingFaceNaming naming =
       stored.empty() ? PublishedNaming(family) : checkpoint::DetectNaming(stored);
 
-  TensorPlan plan = {.parameters = spec::DeclareParameters(model), .shards = {}};
+  TensorPlan plan = {.parameters = DeclareParameters(model), .shards = {}};
   Tensors tensors;
   for (size_t i = 0; i < plan.parameters.size(); ++i) {
-    const spec::ParameterDeclaration& parameter = plan.parameters[i];
+    const ParameterDeclaration& parameter = plan.parameters[i];
     for (const auto& part : checkpoint::HuggingFaceTensors(parameter, model, naming)) {
       tensors.emplace_back(Named(part.name, part.shape, parameter.layer)).values =
           PlannedTensor::Part{i, part.place};

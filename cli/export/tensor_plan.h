@@ -11,8 +11,8 @@
 #include "checkpoint/box.h"
 #include "checkpoint/hugging_face_folder.h"
 #include "cli/export/source.h"
+#include "parameters/declaration.h"
 #include "spec/hugging_face/config.h"
-#include "spec/parameters.h"
 
 namespace baton::cli {
 
@@ -27,7 +27,7 @@ struct PlannedTensor {
   checkpoint::StoredTensor stored;
   // The last is a tensor of the source that nothing reads.
   std::variant<Zeros, Part, checkpoint::LocatedTensor> values;
-  int layer = spec::kNoLayer;
+  int layer = kNoLayer;
 
   int64_t elements() const { return checkpoint::Box::Whole(stored.shape).elements(); }
   int64_t bytes() const { return elements() * (stored.dtype == "F32" ? 4 : 2); }
@@ -40,7 +40,7 @@ struct PlannedShard {
 
 // Every tensor of an export, and the file that it goes to.
 struct TensorPlan {
-  std::vector<spec::ParameterDeclaration> parameters;
+  std::vector<ParameterDeclaration> parameters;
   std::vector<PlannedShard> shards;
 };
 

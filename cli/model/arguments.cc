@@ -5,12 +5,12 @@
 
 #include "CLI/CLI.hpp"
 #include "cli/model/commands.h"
+#include "cli/validators.h"
 
 namespace baton::cli {
 namespace {
 
-CLI::Validator From(int least, int most) { return CLI::Range(least, most).description(""); }
-CLI::Validator Count() { return From(1, 1 << 30); }
+CLI::Validator Count() { return Between(1, 1 << 30); }
 
 CLI::Validator OneOf(std::vector<std::string> words) {
   return CLI::IsMember(std::move(words), CLI::ignore_case);
@@ -23,7 +23,7 @@ CLI::Option* AddModel(CLI::App& command, ModelOptions& options) {
                       "A Hugging Face folder, a checkpoint directory, a step folder or a job file")
           ->type_name("");
   command.add_option("--step", options.step, "The checkpoint of this step; by default, the latest")
-      ->check(CLI::Range(0.0, 1e15).description(""))
+      ->check(StepNumber())
       ->needs(model);
   command
       .add_option("--tokenizer", options.tokenizer,
@@ -39,8 +39,7 @@ void AddDevice(CLI::App& command, DeviceOptions& options) {
       .add_option("--dtype", options.dtype,
                   "By default, a checkpoint's own; else bf16 on a GPU and fp32 on a CPU")
       ->transform(OneOf({"fp32", "bf16", "fp16"}));
-  command.add_option("--threads", options.threads, "By default, one a core")
-      ->check(From(1, 1 << 16));
+  command.add_option("--threads", options.threads, "By default, one a core")->check(SmallCount());
 }
 
 CLI::Option* AddData(CLI::App& command, DataOptions& options, const char* description) {
@@ -62,7 +61,7 @@ void AddInitOptions(CLI::App& command, InitOptions& options) {
   command.add_flag("--upcycle", options.upcycle, "Make experts of a dense MODEL's MLPs")
       ->needs(model);
   command.add_option("--experts", options.experts, "In a layer; by default 8, and 0 is dense")
-      ->check(From(0, 1 << 16));
+      ->check(Between(0, 1 << 16));
   command.add_option("--architecture", options.architecture, "Without MODEL; by default gpt")
       ->transform(OneOf({"gpt", "t5"}))
       ->excludes(model);
@@ -90,7 +89,7 @@ void AddEvalOptions(CLI::App& command, EvalOptions& options) {
   command
       .add_option("--samples", options.samples,
                   "The most from a split or a source; by default, training.eval_samples")
-      ->check(CLI::Range(1.0, 1e15).description(""));
+      ->check(Between(1.0, 1e15));
   command
       .add_option("--batch-size", options.batch_size,
                   "Samples at once; by default, training.micro_batch_size")
@@ -113,7 +112,7 @@ void AddGenerateOptions(CLI::App& command, GenerateOptions& options) {
       ->delimiter(',')
       ->excludes(prompt);
   command.add_option("--max-tokens", options.max_tokens, "The most to generate; by default 128")
-      ->check(From(1, 1 << 20));
+      ->check(Between(1, 1 << 20));
   command.add_option("--temperature", options.temperature,
                      "0 takes the likeliest token, and is the default without the next two");
   command.add_option("--top-k", options.top_k, "Sample among this many of the likeliest tokens")

@@ -6,30 +6,29 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "base/child_process.h"
+#include "base/machine.h"
 #include "base/message_channel.h"
 #include "base/status_macros.h"
+#include "base/text.h"
 #include "cli/local_machine.h"
 #include "cli/output.h"
 #include "metrics/kernel_fallback.h"
-#include "planner/describe.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 #include "spec/resolve.h"
-#include "worker/agent/child_process.h"
 #include "worker/agent/devices.h"
-#include "worker/agent/machine.h"
 
 namespace baton::cli {
 namespace {
 
 absl::Status CheckWeightsFit(const v1::JobSpec& job, int64_t memory_bytes) {
   const bool narrow = job.precision().dtype() != v1::DTYPE_FP32;
-  const int64_t bytes = spec::CountParameters(job.model()).total * (narrow ? 2 : 4);
+  const int64_t bytes = CountParameters(job.model()).total * (narrow ? 2 : 4);
   if (memory_bytes == 0 || bytes <= memory_bytes) return absl::OkStatus();
   return absl::InvalidArgumentError(
-      absl::StrCat("the weights take ", planner::FormatBytes(static_cast<double>(bytes)), ", and ",
+      absl::StrCat("the weights take ", FormatBytes(bytes), ", and ",
                    job.device() == v1::DEVICE_CUDA ? "the GPU" : "this machine", " has ",
-                   planner::FormatBytes(static_cast<double>(memory_bytes)),
-                   narrow ? "" : "; --dtype bf16 halves them"));
+                   FormatBytes(memory_bytes), narrow ? "" : "; --dtype bf16 halves them"));
 }
 
 absl::Status ToStatus(const v1::Failed& failed) {
@@ -67,8 +66,8 @@ absl::StatusOr<v1::InferenceRequest> RequestOnThisMachine(const v1::JobSpec& job
   if (job.device() != v1::DEVICE_CPU) {
     ASSIGN_OR_RETURN(devices, agent::ProbeDevices());
   }
-  ASSIGN_OR_RETURN(const agent::SlotPlan slot, agent::PlanSlots(job.device(), /*slots=*/1, threads,
-                                                                devices, agent::UsableCores()));
+  ASSIGN_OR_RETURN(const agent::SlotPlan slot,
+                   agent::PlanSlots(job.device(), /*slots=*/1, threads, devices, UsableCores()));
   v1::InferenceRequest request;
   *request.mutable_job() = spec::OnDevice(job, slot.device);
   request.set_threads(slot.threads);
@@ -81,20 +80,19 @@ absl::StatusOr<v1::Runtime> RunInEngine(
     const v1::InferenceRequest& request,
     const std::function<absl::Status(const v1::InferenceEvent&)>& on_event) {
   ASSIGN_OR_RETURN(const std::string engine, agent::FindEngine(""));
-  ASSIGN_OR_RETURN(agent::FdPair sockets, agent::MakeSocketPair());
+  ASSIGN_OR_RETURN(FdPair sockets, MakeSocketPair());
   static_assert(kEngineChannelFd == 3);
-  ASSIGN_OR_RETURN(
-      const pid_t child,
-      agent::Spawn({.arguments = {engine, "--infer"},
-                    .environment = {},
-                    .descriptors = {STDERR_FILENO, STDERR_FILENO, sockets.child.get()}}));
+  ASSIGN_OR_RETURN(const pid_t child,
+                   Spawn({.arguments = {engine, "--infer"},
+                          .environment = {},
+                          .descriptors = {STDERR_FILENO, STDERR_FILENO, sockets.child.get()}}));
   sockets.child.Close();
   MessageChannel channel(sockets.parent.Release());
   const std::optional<absl::StatusOr<v1::Runtime>> outcome = Converse(channel, request, on_event);
-  if (!outcome) agent::AwaitEnd(child);
-  const int wait_status = agent::Reap(child);
+  if (!outcome) AwaitEnd(child);
+  const int wait_status = Reap(child);
   return outcome.value_or(
-      absl::InternalError(absl::StrCat("baton-engine ", agent::DescribeWaitStatus(wait_status))));
+      absl::InternalError(absl::StrCat("baton-engine ", DescribeWaitStatus(wait_status))));
 }
 
 }  // namespace baton::cli

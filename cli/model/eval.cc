@@ -94,7 +94,7 @@ absl::StatusOr<std::optional<data::Split>> ChooseSets(const EvalOptions& options
 // Before the model is loaded, which can take minutes.
 absl::StatusOr<std::string> LogitsPath(const EvalOptions& options, const v1::JobSpec& job) {
   if (options.logits_file.empty()) return "";
-  ASSIGN_OR_RETURN(const std::filesystem::path path, AbsolutePath(options.logits_file));
+  ASSIGN_OR_RETURN(const std::filesystem::path path, spec::AbsolutePath(options.logits_file));
   std::error_code error;
   std::string problem;
   if (const auto input = preflight::InputAt(path, job, options.job_file)) {

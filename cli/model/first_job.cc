@@ -13,7 +13,8 @@
 #include "cli/model/stored_model.h"
 #include "cli/output.h"
 #include "data/corpus.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
+#include "spec/job_file.h"
 #include "spec/resolve.h"
 
 namespace baton::cli {
@@ -27,8 +28,8 @@ constexpr int kShortestSample = 16;
 void AddExperts(int count, const v1::Model& shape, v1::Moe& moe) {
   moe.set_num_experts(count);
   if (count == 0) return;
-  const bool is_t5 = spec::IsT5(shape);
-  if (is_t5 && !spec::IsGated(shape.activation())) {
+  const bool is_t5 = IsT5(shape);
+  if (is_t5 && !IsGated(shape.activation())) {
     moe.set_gate(v1::GATE_SWITCH);
     moe.set_capacity_factor(0);
   } else {
@@ -70,7 +71,7 @@ absl::Status StartFromModel(const InitOptions& options, v1::JobSpec& job) {
   if (stored.checkpoint && !options.model.step) {
     // The step folder may be pruned before the job starts.
     ASSIGN_OR_RETURN(const Selection selection, SelectCheckpoints(options.model.path, {}));
-    ASSIGN_OR_RETURN(*model.mutable_init_from(), AbsolutePath(selection.root));
+    ASSIGN_OR_RETURN(*model.mutable_init_from(), spec::AbsolutePath(selection.root));
   }
   if (options.upcycle) {
     model.set_upcycle(true);
@@ -78,7 +79,7 @@ absl::Status StartFromModel(const InitOptions& options, v1::JobSpec& job) {
   } else if (options.experts) {
     return absl::InvalidArgumentError("with a MODEL, --experts needs --upcycle");
   }
-  job.mutable_optimizer()->set_learning_rate(spec::IsT5(stored.shape) ? 3e-4 : 5e-5);
+  job.mutable_optimizer()->set_learning_rate(IsT5(stored.shape) ? 3e-4 : 5e-5);
   const int64_t length = stored.checkpoint ? stored.job().data().sequence_length() : kLongestSample;
   job.mutable_data()->set_sequence_length(
       static_cast<int>(std::min({length, stored.window, stored.positions})));

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/owned_fd.h"
 #include "base/status_macros.h"
 #include "base/terminal_text.h"
 #include "cli/model/commands.h"
@@ -23,8 +24,7 @@
 #include "cli/output.h"
 #include "cli/precision_report.h"
 #include "data/text/decoding.h"
-#include "spec/parameters.h"
-#include "worker/agent/child_process.h"
+#include "parameters/declaration.h"
 
 namespace baton::cli {
 namespace {
@@ -70,7 +70,7 @@ absl::StatusOr<std::string> ReadPrompt(const GenerateOptions& options) {
     return absl::InvalidArgumentError("give --prompt TEXT, or a prompt on standard input");
   }
   // ReadText knows the ways in which editors save text, but takes only files.
-  const agent::OwnedFd copy(memfd_create("prompt", MFD_CLOEXEC));
+  const OwnedFd copy(memfd_create("prompt", MFD_CLOEXEC));
   const std::string path = absl::StrCat("/proc/self/fd/", copy.get());
   std::ofstream(path) << std::cin.rdbuf();
   const absl::StatusOr<std::string> text = data::ReadText(path);
@@ -90,7 +90,7 @@ absl::StatusOr<data::TokenIds> PromptTokens(const GenerateOptions& options,
     ASSIGN_OR_RETURN(const std::string prompt, ReadPrompt(options));
     ASSIGN_OR_RETURN(ids, text->EncodePrompt(prompt));
     // It ends an encoder's input. After it, a decoder begins a document of its own.
-    if (!ends.empty() && (spec::IsT5(model.shape) || ids.empty())) ids.push_back(ends.front());
+    if (!ends.empty() && (IsT5(model.shape) || ids.empty())) ids.push_back(ends.front());
   }
   if (ids.empty()) return absl::InvalidArgumentError("the prompt is empty");
   for (const int32_t id : ids) {
@@ -129,7 +129,7 @@ absl::StatusOr<v1::InferenceRequest> Prepare(const GenerateOptions& options,
                                              const v1::Sampling& sampling) {
   ASSIGN_OR_RETURN(const data::TokenIds ends, EndTokens(model, text));
   ASSIGN_OR_RETURN(const data::TokenIds prompt, PromptTokens(options, model, text, ends));
-  const bool is_t5 = spec::IsT5(model.shape);
+  const bool is_t5 = IsT5(model.shape);
   v1::GenerationTask task;
   *task.mutable_sampling() = sampling;
   task.mutable_end_tokens()->Add(ends.begin(), ends.end());

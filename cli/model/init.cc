@@ -15,6 +15,7 @@
 #include "cli/model/job_text.h"
 #include "cli/model/stored_model.h"
 #include "cli/output.h"
+#include "spec/job_file.h"
 
 namespace baton::cli {
 namespace {
@@ -79,7 +80,7 @@ absl::Status Init(const InitOptions& options, bool json) {
     return absl::InvalidArgumentError("--out must name a file, such as job.yaml");
   }
   RETURN_IF_ERROR(CheckOneLine(options));
-  ASSIGN_OR_RETURN(const fs::path given, AbsolutePath(options.out));
+  ASSIGN_OR_RETURN(const fs::path given, spec::AbsolutePath(options.out));
   if (IsTaken(given)) {
     return absl::AlreadyExistsError(
         absl::StrCat(options.out, " exists, and is never replaced; name another file with --out"));

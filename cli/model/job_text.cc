@@ -9,8 +9,8 @@
 #include "cli/checked_job.h"
 #include "cli/json.h"
 #include "data/tokenizer_facts.h"
+#include "parameters/declaration.h"
 #include "spec/fields.h"
-#include "spec/parameters.h"
 
 namespace baton::cli {
 namespace {
@@ -75,7 +75,7 @@ class Writer {
     }
     Key("model.upcycle", "Each expert starts as a copy of its layer's MLP");
     Key("model.architecture");
-    Key("model.num_layers", spec::IsT5(model) ? "Of the encoder" : "");
+    Key("model.num_layers", IsT5(model) ? "Of the encoder" : "");
     Key("model.num_decoder_layers");
     Key("model.hidden_size");
     Key("model.num_attention_heads");
@@ -112,7 +112,7 @@ class Writer {
       const bool bytes = data.tokenizer() == data::kBytesTokenizer;
       Line(absl::StrCat("  tokenizer: ", bytes ? data.tokenizer() : Path(data.tokenizer())));
     }
-    const bool is_t5 = spec::IsT5(resolved_.model());
+    const bool is_t5 = IsT5(resolved_.model());
     Key("data.sequence_length", is_t5 ? "Tokens for the encoder" : "Tokens in a sample");
     Line(absl::StrCat("  split: [", data.split(0), ", ", data.split(1), ", ", data.split(2), "]"),
          "Train, validation and test");

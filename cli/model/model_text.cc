@@ -10,7 +10,7 @@
 #include "base/file_system.h"
 #include "base/status_macros.h"
 #include "cli/data/token_text.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 #include "spec/yaml.h"
 
 namespace baton::cli {
@@ -51,8 +51,7 @@ absl::StatusOr<ModelText> ModelText::Open(const StoredModel& model) {
   ModelText text;
   ASSIGN_OR_RETURN(text.tokenizer_, data::Tokenizer::Open(model.tokenizer));
   // Baton's own training puts nothing before a document.
-  text.marks_beginning_ =
-      !spec::IsT5(model.shape) && (!model.checkpoint || model.shape.has_init_from());
+  text.marks_beginning_ = !IsT5(model.shape) && (!model.checkpoint || model.shape.has_init_from());
   if (text.facts().first_sentinel != model.special_tokens.first_sentinel()) {
     text.appended_ = model.special_tokens;
   }

@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/file_system.h"
 #include "base/status_macros.h"
+#include "checkpoint/hugging_face_folder.h"
 #include "cli/checkpoint/selection.h"
 #include "cli/output.h"
 #include "data/tokenizer_facts.h"
 #include "spec/fields.h"
 #include "spec/hugging_face/config.h"
+#include "spec/job_file.h"
 #include "spec/resolve.h"
-#include "utf8_validity.h"
 
 namespace baton::cli {
 namespace {
@@ -30,7 +30,7 @@ absl::StatusOr<StoredModel> OpenHuggingFace(const ModelOptions& options) {
                                                    options.path, " is a Hugging Face folder"));
   }
   StoredModel model;
-  ASSIGN_OR_RETURN(model.folder, AbsolutePath(options.path));
+  ASSIGN_OR_RETURN(model.folder, spec::AbsolutePath(options.path));
   const absl::StatusOr<spec::HuggingFaceConfig> config = spec::ReadHuggingFaceConfig(model.folder);
   if (!config.ok()) return absl::InvalidArgumentError(config.status().message());
   model.shape = config->model;
@@ -56,8 +56,8 @@ absl::StatusOr<StoredModel> OpenCheckpoint(const ModelOptions& options) {
         options.path, " does not exist; name a local Hugging Face folder or checkpoint directory"));
   }
   if (const std::filesystem::path path = options.path;
-      path.filename() == "config.json" ||
-      (path.extension() == ".safetensors" && Holds(path.parent_path(), "config.json"))) {
+      path.filename() == checkpoint::kConfigFile ||
+      (path.extension() == ".safetensors" && checkpoint::IsHuggingFaceFolder(path.parent_path()))) {
     return absl::InvalidArgumentError(
         absl::StrCat(options.path, " is a file; name the model's folder"));
   }
@@ -68,7 +68,7 @@ absl::StatusOr<StoredModel> OpenCheckpoint(const ModelOptions& options) {
   }
   StoredModel model;
   // Several attempts may have saved one step, and the last is the one that the job went on from.
-  ASSIGN_OR_RETURN(model.folder, AbsolutePath(selection.folders.back().path));
+  ASSIGN_OR_RETURN(model.folder, spec::AbsolutePath(selection.folders.back().path));
   ASSIGN_OR_RETURN(model.checkpoint, checkpoint::Reader::Open(model.folder));
   model.shape = model.job().model();
   model.special_tokens = model.job().data().special_tokens();
@@ -87,28 +87,18 @@ Json::Members StoredModel::ToJson() const {
 }
 
 absl::StatusOr<StoredModel> OpenModel(const ModelOptions& options) {
-  ASSIGN_OR_RETURN(StoredModel model, Holds(options.path, "config.json") ? OpenHuggingFace(options)
-                                                                         : OpenCheckpoint(options));
+  ASSIGN_OR_RETURN(StoredModel model, checkpoint::IsHuggingFaceFolder(options.path)
+                                          ? OpenHuggingFace(options)
+                                          : OpenCheckpoint(options));
   if (!options.tokenizer.empty()) {
     ASSIGN_OR_RETURN(model.tokenizer, TokenizerSetting(options.tokenizer));
   }
   return model;
 }
 
-absl::StatusOr<std::string> AbsolutePath(const std::string& path) {
-  std::error_code error;
-  std::filesystem::path absolute;
-  for (const std::filesystem::path& part : std::filesystem::absolute(path, error)) {
-    if (!part.empty() && part != ".") absolute /= part;
-  }
-  if (error) return absl::InvalidArgumentError(absl::StrCat("`", path, "` is not a path"));
-  if (utf8_range::IsStructurallyValid(absolute.native())) return absolute.native();
-  return absl::InvalidArgumentError(absl::StrCat(absolute.native(), " is not valid UTF-8"));
-}
-
 absl::StatusOr<std::string> TokenizerSetting(const std::string& name) {
   RETURN_IF_ERROR(data::ReadTokenizerFacts(name).status());
-  return name == data::kBytesTokenizer ? name : AbsolutePath(name);
+  return name == data::kBytesTokenizer ? name : spec::AbsolutePath(name);
 }
 
 std::vector<std::string> SourcePaths(const DataOptions& options) {
@@ -124,7 +114,7 @@ absl::Status SetSources(const DataOptions& options, v1::Data& data) {
   data.clear_sources();
   for (const std::string& path : SourcePaths(options)) {
     v1::DataSource& source = *data.add_sources();
-    ASSIGN_OR_RETURN(*source.mutable_path(), AbsolutePath(path));
+    ASSIGN_OR_RETURN(*source.mutable_path(), spec::AbsolutePath(path));
     if (!options.text_key.empty()) source.set_text_key(options.text_key);
   }
   return absl::OkStatus();

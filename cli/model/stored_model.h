@@ -41,7 +41,6 @@ struct StoredModel {
 absl::StatusOr<StoredModel> OpenModel(const ModelOptions& options);
 
 // These turn what a command line gives into what a job holds.
-absl::StatusOr<std::string> AbsolutePath(const std::string& path);
 absl::StatusOr<std::string> TokenizerSetting(const std::string& name);
 absl::Status SetSources(const DataOptions& options, v1::Data& data);
 // One for each source, as it was given. A shell's glob names both files of a .bin and .idx pair.

@@ -1,10 +1,11 @@
 #include "CLI/CLI.hpp"
 #include "cli/plan/command.h"
+#include "cli/validators.h"
 
 namespace baton::cli {
 
 void AddPlanOptions(CLI::App& command, PlanOptions& options) {
-  const CLI::Validator count = CLI::Range(1, 1 << 16).description("");
+  const CLI::Validator count = SmallCount();
   command.add_option("JOB", options.job_file, "The job file; its data files need not exist")
       ->required();
   command.add_option("--devices", options.devices, "How many devices there are")

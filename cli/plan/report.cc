@@ -7,18 +7,18 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/text.h"
 #include "cli/output.h"
 #include "data/sampler.h"
+#include "parameters/declaration.h"
 #include "planner/describe.h"
 #include "schedules/mesh.h"
 #include "spec/names.h"
-#include "spec/parameters.h"
 
 namespace baton::cli {
 namespace {
 
 using planner::Estimate;
-using planner::FormatBytes;
 
 constexpr std::string_view kCaveat =
     "Times come from a model that is not calibrated on GPUs: use them to compare layouts.";
@@ -82,7 +82,7 @@ std::vector<std::string> Row(std::string_view name, const Estimate& estimate) {
 std::string Heading(const PlanReport& report) {
   const planner::Machine& machine = report.machine;
   const v1::JobSpec& job = Foremost(report.plan).job;
-  const spec::ParameterCount count = spec::CountParameters(job.model());
+  const ParameterCount count = CountParameters(job.model());
   return absl::StrFormat(
       "Model: %s parameters, %s active a token, in %s; global batch %d, micro batch %d\n"
       "Machine: %s of %s, %d a node; %g TFLOP/s; %g GB/s inside a node, %g between",
@@ -90,8 +90,8 @@ std::string Heading(const PlanReport& report) {
       spec::EnumName(job.precision().dtype()), job.training().global_batch_size(),
       job.training().micro_batch_size(),
       Plural(machine.devices, spec::EnumName(machine.device) + " device"),
-      FormatBytes(static_cast<double>(machine.memory)), machine.devices_per_node,
-      machine.flops / 1e12, machine.node_bandwidth / 1e9, machine.network_bandwidth / 1e9);
+      FormatBytes(machine.memory), machine.devices_per_node, machine.flops / 1e12,
+      machine.node_bandwidth / 1e9, machine.network_bandwidth / 1e9);
 }
 
 std::string Table(const PlanReport& report) {

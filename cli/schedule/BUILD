@@ -13,6 +13,7 @@ cc_library(
     visibility = ["//cli:__pkg__"],
     deps = [
         "//base:status_macros",
+        "//cli:command_table",
         "//cli:reports",
         "//proto:job",
         "//schedules:mesh",

@@ -1,6 +1,7 @@
 #include "CLI/CLI.hpp"
 #include "cli/schedule/command.h"
 #include "cli/schedule/drawings.h"
+#include "cli/validators.h"
 
 namespace baton::cli {
 
@@ -18,7 +19,7 @@ void AddScheduleOptions(CLI::App& command, ScheduleOptions& options) {
       ->check(CLI::IsMember({"text", "orders", "svg"}))
       ->capture_default_str();
   command.add_option("--width", options.width, "Columns of text; by default, the terminal's")
-      ->check(CLI::Range(kNarrowestDrawing, 1 << 20).description(""));
+      ->check(Between(kNarrowestDrawing, 1 << 20));
 
   const auto add_time = [&](const char* name, auto& value, const char* description) {
     return command.add_option(name, value, description)->type_name("TIME")->group("COSTS");

@@ -1,5 +1,7 @@
 #include "cli/schedule/command.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <string_view>
@@ -118,7 +120,7 @@ absl::StatusOr<ScheduleReport> MakeReport(const ScheduleOptions& options) {
 
 int TerminalWidth() {
   constexpr int kWithoutTerminal = 100;
-  return std::max(TerminalColumns().value_or(kWithoutTerminal), kNarrowestDrawing);
+  return std::max(TerminalColumns(STDOUT_FILENO).value_or(kWithoutTerminal), kNarrowestDrawing);
 }
 
 }  // namespace

@@ -145,9 +145,9 @@ absl::StatusOr<Exit> Top(Client& client, const std::string& job, const TopOption
   if (!json && !options.once && IsSmartTerminal(STDOUT_FILENO) && isatty(STDIN_FILENO) == 1) {
     LiveScreen(client, std::move(view), absl::Seconds(options.interval_seconds)).Run();
   }
-  PrintResult(
-      json ? ViewToJson(view).text()
-           : PlainPage(view, {TerminalColumns().value_or(kPlainArea.columns), kPlainArea.rows}));
+  PrintResult(json ? ViewToJson(view).text()
+                   : PlainPage(view, {TerminalColumns(STDOUT_FILENO).value_or(kPlainArea.columns),
+                                      kPlainArea.rows}));
   return Exit::kSuccess;
 }
 

@@ -60,7 +60,7 @@ std::vector<std::string> JobRow(const v1::Job& job, absl::Time now) {
           job.has_latest_metrics() ? absl::StrFormat("%.4f", step.lm_loss()) : "-",
           training ? FormatCount(step.tokens_per_second()) : "-",
           training && step.has_mfu() ? FormatShare(step.mfu()) : "-",
-          absl::StrCat(job.world_size()),
+          RanksText(job),
           training && totals.steps() > 0 ? FormatTimeSpan(left) : "-"};
 }
 

@@ -17,6 +17,7 @@ cc_library(
     ],
     deps = [
         "//base:file_system",
+        "//base:git_lfs",
         "//base:status_macros",
         "//base:unicode",
         "@libs//:zlib",

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/git_lfs.h"
 #include "base/status_macros.h"
 #include "base/unicode.h"
 
@@ -38,7 +39,7 @@ constexpr std::array kNotText = {
     Signature{"%PDF-", "a PDF file; extract its text first"},
     Signature{"\xff\xfe\0\0"sv, "UTF-32; save it as UTF-8"},
     Signature{"\0\0\xfe\xff"sv, "UTF-32; save it as UTF-8"},
-    Signature{"version https://git-lfs", "a git-lfs pointer; run `git lfs pull` in its folder"},
+    Signature{kLfsPointerStart, kLfsPointer},
 };
 
 // Empty if `bytes` may be text.

@@ -89,9 +89,13 @@ Results MultiplyGroups(const Kernels& kernels, Inputs& in, const Size& size) {
   const auto [rows, x, weights, gradient, index] = MakeGrouped(in, size);
   const Tolerance tolerance = OfProduct(in.dtype());
   return {{"the output", kernels.MultiplyGroups(x, weights.transpose(1, 2), rows), tolerance},
-          {"the input gradient", kernels.MultiplyGroups(gradient, weights, rows), tolerance},
-          {"the input gradient of gathered rows",
-           kernels.MultiplyGathered({gradient, index}, weights, rows), tolerance}};
+          {"the input gradient", kernels.MultiplyGroups(gradient, weights, rows), tolerance}};
+}
+
+Results MultiplyGathered(const Kernels& kernels, Inputs& in, const Size& size) {
+  const auto [rows, x, weights, gradient, index] = MakeGrouped(in, size);
+  return {{"the input gradient of gathered rows",
+           kernels.MultiplyGathered({gradient, index}, weights, rows), OfProduct(in.dtype())}};
 }
 
 Results ReduceGroups(const Kernels& kernels, Inputs& in, const Size& size) {
@@ -100,11 +104,15 @@ Results ReduceGroups(const Kernels& kernels, Inputs& in, const Size& size) {
   const Tensor summed = in.Floats(weights.sizes());
   kernels.ReduceGroups(gradient, x, rows, fresh, Write::kOverwrite);
   kernels.ReduceGroups(gradient, x, rows, summed, Write::kAccumulate);
-  const Tensor gathered = in.Poisoned(weights.sizes(), at::kFloat);
-  kernels.ReduceGathered({gradient, index}, {x, index}, rows, gathered, Write::kOverwrite);
   return {{"the weight gradient", fresh, OfProduct(in.dtype())},
-          {"the summed weight gradient", summed, OfProduct(in.dtype())},
-          {"the weight gradient of gathered rows", gathered, OfProduct(in.dtype())}};
+          {"the summed weight gradient", summed, OfProduct(in.dtype())}};
+}
+
+Results ReduceGathered(const Kernels& kernels, Inputs& in, const Size& size) {
+  const auto [rows, x, weights, gradient, index] = MakeGrouped(in, size);
+  const Tensor fresh = in.Poisoned(weights.sizes(), at::kFloat);
+  kernels.ReduceGathered({gradient, index}, {x, index}, rows, fresh, Write::kOverwrite);
+  return {{"the weight gradient of gathered rows", fresh, OfProduct(in.dtype())}};
 }
 
 // Large enough that leaving it out shows.
@@ -158,13 +166,18 @@ Results Rope(const Kernels& kernels, Inputs& in, const Size& size) {
   return results;
 }
 
+Heads MakeHeads(Inputs& in, const Size& size) {
+  const auto [sequence, queries, head_size] = size;
+  return {in.Activations({kBatch, sequence, kKeyHeads * queries, head_size}),
+          in.Activations({kBatch, sequence, kKeyHeads, head_size}),
+          in.Activations({kBatch, sequence, kKeyHeads, head_size})};
+}
+
 Results RopeBackward(const Kernels& kernels, Inputs& in, const Size& size) {
   const auto [sequence, queries, head_size] = size;
   const Tensor qkv = MakeQkv(in, size);
   const auto [plain, normed] = MakeRotaries(in, size);
-  const Heads gradients{in.Activations({kBatch, sequence, kKeyHeads * queries, head_size}),
-                        in.Activations({kBatch, sequence, kKeyHeads, head_size}),
-                        in.Activations({kBatch, sequence, kKeyHeads, head_size})};
+  const Heads gradients = MakeHeads(in, size);
   const Tensor query_gain = in.Floats({head_size});
   const Tensor key_gain = in.Floats({head_size});
   const Tensor shape_only = in.Poisoned({}, in.dtype()).expand(qkv.sizes());
@@ -180,9 +193,7 @@ Results Attention(const Kernels& kernels, Inputs& in, const Size& size) {
   const ReferenceAttention reference;
   const CausalAttention& attention =
       kernels.attention() == nullptr ? reference : *kernels.attention();
-  const Heads heads{in.Activations({kBatch, sequence, kKeyHeads * queries, head_size}),
-                    in.Activations({kBatch, sequence, kKeyHeads, head_size}),
-                    in.Activations({kBatch, sequence, kKeyHeads, head_size})};
+  const Heads heads = MakeHeads(in, size);
   const Tensor gradient = in.Activations(heads.query.sizes());
   // The first sample has two documents.
   const CausalAttention::Options options{
@@ -339,12 +350,14 @@ struct Trial {
   Kernel kernel;
   Results (*run)(const Kernels&, Inputs&, const Size&);
   std::span<const Size> sizes;
+  // The same kernel on gathered rows, for those that gather in their products.
+  Results (*run_gathered)(const Kernels&, Inputs&, const Size&) = nullptr;
 };
 
 constexpr std::array<Trial, static_cast<size_t>(Kernel::kFp8)> kTrials = {{
     {Kernel::kMultiply, Multiply, kProducts},
-    {Kernel::kMultiplyGroups, MultiplyGroups, kGroupedProducts},
-    {Kernel::kReduceGroups, ReduceGroups, kGroupedProducts},
+    {Kernel::kMultiplyGroups, MultiplyGroups, kGroupedProducts, MultiplyGathered},
+    {Kernel::kReduceGroups, ReduceGroups, kGroupedProducts, ReduceGathered},
     {Kernel::kRmsNorm, RmsNorm, kRows},
     {Kernel::kRmsNormBackward, RmsNormBackward, kRows},
     {Kernel::kRope, Rope, kHeads},
@@ -366,11 +379,14 @@ constexpr std::array<Trial, static_cast<size_t>(Kernel::kFp8)> kTrials = {{
 
 std::optional<std::string> FindDifference(const Trial& trial, const Kernels& fast,
                                           const at::TensorOptions& options) {
-  for (const Size& size : trial.sizes) {
-    auto difference = check::FindDifference(
-        options, [&](Inputs& in) { return trial.run(fast, in, size); },
-        [&](Inputs& in) { return trial.run(ReferenceKernels(), in, size); });
-    if (difference) return difference;
+  for (const auto run : {trial.run, fast.GathersInProducts() ? trial.run_gathered : nullptr}) {
+    if (run == nullptr) continue;
+    for (const Size& size : trial.sizes) {
+      auto difference = check::FindDifference(
+          options, [&](Inputs& in) { return run(fast, in, size); },
+          [&](Inputs& in) { return run(ReferenceKernels(), in, size); });
+      if (difference) return difference;
+    }
   }
   return std::nullopt;
 }

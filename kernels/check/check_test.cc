@@ -14,6 +14,35 @@
 namespace baton::kernels {
 namespace {
 
+// The CPU's kernels, wrong only on gathered rows.
+class FaultyGathers final : public FallbackKernels {
+ public:
+  explicit FaultyGathers(bool used)
+      : FallbackKernels(std::make_unique<cpu::CpuKernels>()), used_(used) {}
+
+  bool GathersInProducts() const override { return used_; }
+  Tensor MultiplyGathered(const GatheredRows& a, const Tensor& b,
+                          const RowGroups& rows) const override {
+    return FallbackKernels::MultiplyGathered(a, b, rows).mul_(1.001);
+  }
+  void ReduceGathered(const GatheredRows& a, const GatheredRows& b, const RowGroups& rows,
+                      const Tensor& out, Write write) const override {
+    FallbackKernels::ReduceGathered(a, b, rows, out, write);
+    out.mul_(1.001);
+  }
+
+ private:
+  const bool used_;
+};
+
+TEST(CheckTest, TriesGatheredRowsOnlyWhereTrainingUsesThem) {
+  const std::vector<Mismatch> found = Check(FaultyGathers(true), at::kFloat);
+  ASSERT_EQ(found.size(), 2);
+  EXPECT_EQ(found[0].kernel, NameOf(Kernel::kMultiplyGroups));
+  EXPECT_EQ(found[1].kernel, NameOf(Kernel::kReduceGroups));
+  EXPECT_TRUE(Check(FaultyGathers(false), at::kFloat).empty());
+}
+
 enum class Fault { kSlightlyWrong, kNan, kThrows };
 
 // The CPU's kernels, of which one spoils a result.

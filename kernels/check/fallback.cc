@@ -26,9 +26,12 @@ const Kernels& FallbackKernels::For(Kernel kernel) const {
 std::string FallbackKernels::Name() const {
   std::string name = fast_->Name();
   const char* separator = "; reference for ";
+  constexpr auto kAttention = static_cast<size_t>(Kernel::kAttention);
   for (size_t i = 0; i < kKernelNames.size(); ++i) {
-    if (replaced_[i]) name.append(std::exchange(separator, ", ")).append(kKernelNames[i]);
+    if (!replaced_[i] || i == kAttention) continue;
+    name.append(std::exchange(separator, ", ")).append(kKernelNames[i]);
   }
+  if (replaced_[kAttention]) name += "; LibTorch for attention";
   return name;
 }
 

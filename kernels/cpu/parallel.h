@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "base/arithmetic.h"
 #include "kernels/cpu/isa.h"
 
 namespace baton::kernels::cpu {
@@ -14,9 +15,6 @@ int ThreadCount();
 // Calls `task(i)` for each i below `count` on LibTorch's threads. Each starts on its own stretch
 // of them, and then helps the others.
 void RunTasks(int64_t count, const std::function<void(int64_t)>& task);
-
-inline int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
-inline int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDivide(a, multiple) * multiple; }
 
 // Cuts rows into chunks that are worth a task. The cut depends only on the shape, so sums taken
 // chunk by chunk are the same on any number of threads.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "kernels/cpu/shuffle.h"
 #include "kernels/element.h"
 
 namespace baton::kernels::cpu {
@@ -54,8 +55,8 @@ class Vectors {
   template <int... kIndex>
   static void Interleave(const Vector& x, const Vector& y, Vector& low, Vector& high,
                          std::integer_sequence<int, kIndex...>) {
-    low = __builtin_shufflevector(x, y, (kIndex / 2 + kIndex % 2 * kLanes)...);
-    high = __builtin_shufflevector(x, y, (kIndex / 2 + kIndex % 2 * kLanes + kLanes / 2)...);
+    low = BATON_SHUFFLE(int, x, y, (kIndex / 2 + kIndex % 2 * kLanes)...);
+    high = BATON_SHUFFLE(int, x, y, (kIndex / 2 + kIndex % 2 * kLanes + kLanes / 2)...);
   }
 };
 

@@ -27,6 +27,7 @@ cuda_library(
     ],
     deps = [
         ":queue",
+        "//base:arithmetic",
         "//kernels:arithmetic",
     ],
 )
@@ -105,23 +106,6 @@ cc_library(
         ":operations_sanitized",
         ":wrappers",
     ],
-)
-
-cc_library(
-    name = "quantize_launchers",
-    hdrs = ["quantize.h"],
-    deps = [
-        ":queue",
-        "//kernels/fp8:arithmetic",
-    ],
-)
-
-cuda_library(
-    name = "quantize",
-    srcs = ["quantize.cu"],
-    hdrs = ["quantize.cuh"],
-    cuda_deps = [":launch"],
-    deps = [":quantize_launchers"],
 )
 
 cc_test(

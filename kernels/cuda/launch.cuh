@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "base/arithmetic.h"
 #include "kernels/cuda/queue.h"
 
-// The only place where the build for a GPU and the build for the host emulation differ. A failed
-// BATON_DEVICE_CHECK stops the kernel, and becomes an error on the host.
+// A failed BATON_DEVICE_CHECK stops the kernel, and becomes an error on the host.
 
 #ifdef __CUDACC__
 #define BATON_DEVICE_CHECK(condition) assert(condition)
@@ -24,8 +24,6 @@ namespace baton::kernels::cuda {
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 inline constexpr int kBlockSize = 256;
-
-__host__ __device__ constexpr int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // The blocks for a kernel that strides over `count` items, and whose result does not depend on its
 // grid. The emulation's limit is low so that tests take the strides.

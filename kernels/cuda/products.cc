@@ -2,7 +2,6 @@
 #include <ATen/ops/addmm.h>
 
 #include <cstdint>
-#include <vector>
 
 #include "kernels/cuda/cuda_kernels.h"
 #include "kernels/cuda/launchers.h"

@@ -1,4 +1,4 @@
-load("//tools/bazel:cuda.bzl", "CPU_BUILD_ONLY")
+load("//tools/bazel:cuda.bzl", "CPU_BUILD_ONLY", "cuda_library")
 
 package(default_visibility = ["//tools/bazel:knows_tensors"])
 
@@ -24,6 +24,7 @@ cc_library(
     ],
     deps = [
         ":rule",
+        "//base:arithmetic",
         "//kernels:arithmetic",
     ],
 )
@@ -42,7 +43,10 @@ cc_library(
     name = "reference",
     srcs = ["reference.cc"],
     hdrs = ["reference.h"],
-    deps = [":emulation"],
+    deps = [
+        ":arithmetic",
+        ":emulation",
+    ],
 )
 
 cc_library(
@@ -58,8 +62,29 @@ cc_library(
         "-fopenmp-simd",
     ],
     deps = [
+        ":arithmetic",
         ":emulation",
         "//kernels:cpu",
+    ],
+)
+
+cc_library(
+    name = "quantize_launchers",
+    hdrs = ["quantize.h"],
+    deps = [
+        ":arithmetic",
+        "//kernels/cuda:queue",
+    ],
+)
+
+cuda_library(
+    name = "quantize",
+    srcs = ["quantize.cu"],
+    hdrs = ["quantize.cuh"],
+    cuda_deps = ["//kernels/cuda:launch"],
+    deps = [
+        ":arithmetic",
+        ":quantize_launchers",
     ],
 )
 
@@ -73,8 +98,9 @@ cc_library(
     hdrs = ["cuda.h"],
     visibility = ["//visibility:private"],
     deps = [
+        ":arithmetic",
         ":emulation",
-        "//kernels/cuda:quantize_launchers",
+        ":quantize_launchers",
         "//kernels/cuda:tensor_queue",
     ],
 )
@@ -83,8 +109,8 @@ cc_library(
 cc_library(
     name = "cuda",
     deps = [
+        ":quantize",
         ":wrappers",
-        "//kernels/cuda:quantize",
     ],
 )
 
@@ -92,8 +118,8 @@ cc_library(
     name = "emulated",
     testonly = True,
     deps = [
+        ":quantize_emulated",
         ":wrappers",
-        "//kernels/cuda:quantize_emulated",
     ],
 )
 
@@ -124,13 +150,14 @@ cc_test(
         "testing.h",
     ],
     deps = [
+        ":arithmetic",
         ":cpu",
+        ":quantize_sanitized",
         ":reference",
         ":scaled_stand_in",
         ":wrappers",
         "//kernels:reference",
         "//kernels:testing",
-        "//kernels/cuda:quantize_sanitized",
         "//kernels/cuda:sanitized",
         "//kernels/cuda/emulation",
     ],

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kernels/cpu/shuffle.h"
 #include "kernels/fp8/arithmetic.h"
 #include "kernels/fp8/layout.h"
 
@@ -53,10 +54,10 @@ inline void TransposeBytes(const uint8_t* from, int64_t from_stride, int64_t row
   for (int round = 0; round < 4; ++round) {
     const std::array<Bytes, kRun> old = lines;
     for (int i = 0; i < kRun / 2; ++i) {
-      lines[2 * i] = __builtin_shufflevector(old[i], old[i + 8], 0, 16, 1, 17, 2, 18, 3, 19, 4, 20,
-                                             5, 21, 6, 22, 7, 23);
-      lines[2 * i + 1] = __builtin_shufflevector(old[i], old[i + 8], 8, 24, 9, 25, 10, 26, 11, 27,
-                                                 12, 28, 13, 29, 14, 30, 15, 31);
+      lines[2 * i] = BATON_SHUFFLE(uint8_t, old[i], old[i + 8], 0, 16, 1, 17, 2, 18, 3, 19, 4, 20,
+                                   5, 21, 6, 22, 7, 23);
+      lines[2 * i + 1] = BATON_SHUFFLE(uint8_t, old[i], old[i + 8], 8, 24, 9, 25, 10, 26, 11, 27,
+                                       12, 28, 13, 29, 14, 30, 15, 31);
     }
   }
   for (int i = 0; i < kRun; ++i) {

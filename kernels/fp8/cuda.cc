@@ -1,8 +1,8 @@
 #include "kernels/fp8/cuda.h"
 
-#include "kernels/cuda/quantize.h"
 #include "kernels/cuda/tensor_queue.h"
 #include "kernels/fp8/native.h"
+#include "kernels/fp8/quantize.h"
 
 namespace baton::kernels::fp8 {
 namespace {

@@ -15,11 +15,9 @@ constexpr bool HasNativeProducts(int major, int minor, Format forward, Tiles wei
   return TileDepth(weight_tiles) == 128 ? major == 9 : major >= 10;
 }
 
-// Whether it also has one that takes all the experts at once, in a job of this dtype.
-constexpr bool HasNativeGroupedProducts(int major, Format gradient, Tiles weight_tiles,
-                                        at::ScalarType dtype) {
-  return major == 9 && gradient == Format::kE4M3 && weight_tiles == Tiles::kWhole &&
-         dtype == at::kBFloat16;
+// Whether it also has one that takes all the experts at once, with results in bf16.
+constexpr bool HasNativeGroupedProducts(int major, Format gradient, Tiles weight_tiles) {
+  return major == 9 && gradient == Format::kE4M3 && weight_tiles == Tiles::kWhole;
 }
 
 // How the products of groups are computed.

@@ -84,9 +84,8 @@ TEST_F(Fp8CudaTest, NativeProductsFollowTheComputeCapability) {
   EXPECT_FALSE(HasNativeProducts(9, 0, kE4M3, k1x32));
   EXPECT_TRUE(HasNativeProducts(10, 0, kE4M3, k32x32));
   EXPECT_FALSE(HasNativeProducts(10, 0, kHiF8, kWhole));
-  EXPECT_TRUE(HasNativeGroupedProducts(9, kE4M3, kWhole, at::kBFloat16));
-  EXPECT_FALSE(HasNativeGroupedProducts(9, kE5M2, kWhole, at::kBFloat16));
-  EXPECT_FALSE(HasNativeGroupedProducts(9, kE4M3, kWhole, at::kHalf));
+  EXPECT_TRUE(HasNativeGroupedProducts(9, kE4M3, kWhole));
+  EXPECT_FALSE(HasNativeGroupedProducts(9, kE5M2, kWhole));
 }
 
 TEST_F(Fp8CudaTest, TheNameSaysWhatIsEmulated) {

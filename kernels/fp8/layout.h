@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "base/arithmetic.h"
 #include "kernels/fp8/rule.h"
 
 // Where codes and scales lie, in all the kernels.
@@ -15,9 +16,6 @@ namespace baton::kernels::fp8 {
 
 // A run of this many codes is one 16-byte access, and lies within one tile and one group.
 constexpr int kRun = 16;
-
-constexpr int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDivide(a, b) * b; }
 
 // A depth is padded to a multiple of this.
 constexpr int Alignment(Tiles tiles) { return tiles == Tiles::kWhole ? kRun : TileDepth(tiles); }

@@ -9,8 +9,8 @@
 #include "base/file_system.h"
 #include "base/status_macros.h"
 #include "checkpoint/hugging_face_folder.h"
+#include "parameters/declaration.h"
 #include "spec/hugging_face/families.h"
-#include "spec/parameters.h"
 
 namespace baton::spec {
 namespace {

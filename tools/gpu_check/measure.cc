@@ -70,7 +70,7 @@ std::vector<double> Time(const std::function<void()>& action, int rounds, int re
 // In the order of their names.
 std::map<std::string, Tensor> DrawWeights(const v1::JobSpec& job, at::Device device) {
   std::map<std::string, std::vector<int64_t>> shapes;
-  for (const auto& declared : spec::DeclareParameters(job.model())) {
+  for (const auto& declared : DeclareParameters(job.model())) {
     shapes[declared.name] = declared.shape;
   }
   at::manual_seed(job.seed());
@@ -135,7 +135,7 @@ void MeasureLayer(const v1::JobSpec& job, const Device& device, const comm::Grou
   };
   SaySample("output", run(false));
   SaySample("input_gradient", run(true));
-  SaySample("weight_gradient", parameters.Get(spec::Role::kExpertGateUp, 0).gradient);
+  SaySample("weight_gradient", parameters.Get(Role::kExpertGateUp, 0).gradient);
   Say("forward_seconds", Time([&] { run(false); }, kRounds, repeats, place));
   Say("both_seconds", Time([&] { run(true); }, kRounds, repeats, place));
 }

@@ -23,39 +23,12 @@ cc_library(
 )
 
 cc_library(
-    name = "message_limits",
-    hdrs = ["message_limits.h"],
-    visibility = ["//controller:__pkg__"],
-)
-
-cc_library(
-    name = "rank_key",
-    hdrs = ["rank_key.h"],
-    visibility = [
-        "//benchmarks/scale:__pkg__",
-        "//controller:__pkg__",
-    ],
-    deps = ["//proto:worker"],
-)
-
-cc_library(
-    name = "child_process",
-    srcs = ["child_process.cc"],
-    hdrs = ["child_process.h"],
-    visibility = ["//benchmarks/scale:__pkg__"],
-    deps = [
-        ":credentials",
-        "//base:status_macros",
-    ],
-)
-
-cc_library(
     name = "doctor_process",
     srcs = ["doctor_process.cc"],
     hdrs = ["doctor_process.h"],
     visibility = ["//cli/doctor:__pkg__"],
     deps = [
-        ":child_process",
+        "//base:child_process",
         "//base:message_channel",
         "//base:status_macros",
         "//proto:doctor",
@@ -68,9 +41,7 @@ cc_library(
     srcs = [
         "awake_clock.cc",
         "backlog.cc",
-        "devices.cc",
         "engine_file.cc",
-        "machine.cc",
         "outbox.cc",
         "output_log.cc",
         "rank_process.cc",
@@ -80,24 +51,24 @@ cc_library(
     hdrs = [
         "awake_clock.h",
         "backlog.h",
-        "devices.h",
         "engine_file.h",
-        "machine.h",
         "outbox.h",
         "output_log.h",
         "rank_process.h",
         "ranks.h",
         "vital_signs.h",
     ],
-    visibility = ["//cli/data:__pkg__"],
     deps = [
-        ":child_process",
-        ":message_limits",
-        ":rank_key",
+        ":devices",
+        "//base:child_process",
+        "//base:machine",
         "//base:message_channel",
+        "//base:scratch_file",
         "//base:status_macros",
         "//base:terminal_text",
         "//base:version",
+        "//proto:message_limits",
+        "//proto:rank_key",
     ],
 )
 
@@ -114,13 +85,15 @@ cc_library(
     visibility = ["//cli:__subpackages__"],
     deps = [
         ":credentials",
+        ":devices",
         ":dial",
         ":doctor_process",
-        ":message_limits",
         ":ranks",
         "//base:address",
+        "//base:machine",
         "//base:status_macros",
         "//base:terminal_text",
+        "//proto:message_limits",
         "//proto:worker_grpc",
         "//spec:version",
     ],
@@ -146,9 +119,11 @@ cc_test(
     ],
     data = [":fake_engine"],
     deps = [
-        ":message_limits",
+        ":devices",
         ":ranks",
+        "//base:child_process",
         "//base:testing",
+        "//proto:message_limits",
     ],
 )
 
@@ -159,9 +134,23 @@ cc_test(
     data = [":fake_engine"],
     deps = [
         ":agent",
-        ":ranks",
+        "//base:child_process",
+        "//base:machine",
         "//controller:server",
         "//controller:testing",
         "//proto:client_grpc",
+    ],
+)
+
+cc_library(
+    name = "devices",
+    srcs = ["devices.cc"],
+    hdrs = ["devices.h"],
+    visibility = ["//cli:__subpackages__"],
+    deps = [
+        "//base:child_process",
+        "//base:machine",
+        "//base:status_macros",
+        "//proto:engine",
     ],
 )

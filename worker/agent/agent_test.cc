@@ -12,13 +12,13 @@
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "base/child_process.h"
+#include "base/machine.h"
 #include "base/testing.h"
 #include "baton/v1/client.grpc.pb.h"
 #include "controller/server.h"
 #include "controller/testing.h"
-#include "worker/agent/child_process.h"
 #include "worker/agent/dial.h"
-#include "worker/agent/machine.h"
 
 namespace baton::agent {
 namespace {

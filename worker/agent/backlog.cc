@@ -1,10 +1,6 @@
 #include "worker/agent/backlog.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <map>
 #include <ranges>
 #include <utility>
@@ -12,24 +8,13 @@
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "worker/agent/rank_key.h"
+#include "proto/rank_key.h"
 
 namespace baton::agent {
 namespace {
 
 // A message takes events until it has this many bytes.
 constexpr size_t kBatchBytes = 256 << 10;
-
-absl::StatusOr<OwnedFd> CreateNamelessFile(std::string folder) {
-  // Not /tmp, which is often in memory.
-  const char* variable = std::getenv("TMPDIR");
-  if (folder.empty()) folder = variable == nullptr || *variable == '\0' ? "/var/tmp" : variable;
-  std::string path = folder + "/baton-events-XXXXXX";
-  OwnedFd file(mkostemp(path.data(), O_CLOEXEC));
-  if (file.get() < 0) return absl::ErrnoToStatus(errno, "cannot create a file in " + folder);
-  unlink(path.c_str());
-  return file;
-}
 
 // Swapped out, since clearing would keep the memory.
 template <typename Field>
@@ -60,7 +45,7 @@ void Backlog::Push(v1::RankEvent event) {
 
 void Backlog::DropThrough(int64_t sequence) {
   while (!batches_.empty() && batches_.front().last_sequence <= sequence) batches_.pop_front();
-  if (batches_.empty()) file_.Close();
+  if (batches_.empty()) file_.reset();
   for (; !entries_.empty() && entries_.front().event.sequence() <= sequence; entries_.pop_front()) {
     bytes_ -= entries_.front().bytes;
   }
@@ -75,10 +60,9 @@ bool Backlog::HasAfter(int64_t sequence) const {
 v1::RankEvents Backlog::After(int64_t sequence) const {
   auto batch = std::ranges::upper_bound(batches_, sequence, {}, &Batch::last_sequence);
   for (; batch != batches_.end(); ++batch) {
-    std::string bytes(batch->bytes, '\0');
+    const absl::StatusOr<std::string> bytes = file_->Read(batch->offset, batch->bytes);
     v1::RankEvents message;
-    if (pread(file_.get(), bytes.data(), bytes.size(), batch->offset) != std::ssize(bytes) ||
-        !message.ParseFromString(bytes)) {
+    if (!bytes.ok() || !message.ParseFromString(*bytes)) {
       LOG(ERROR) << "Events up to number " << batch->last_sequence << " cannot be read back";
       continue;
     }
@@ -149,18 +133,15 @@ void Backlog::Shed() {
 }
 
 absl::Status Backlog::Spill() {
-  if (file_.get() < 0) {
-    ASSIGN_OR_RETURN(file_, CreateNamelessFile(options_.folder));
+  if (!file_) {
+    ASSIGN_OR_RETURN(file_, ScratchFile::Create(options_.folder));
   }
   while (!entries_.empty()) {
     const v1::RankEvents message = FromMemory(0);
     const std::string bytes = message.SerializeAsString();
     const int64_t offset = batches_.empty() ? 0 : batches_.back().offset + batches_.back().bytes;
-    const ssize_t written = pwrite(file_.get(), bytes.data(), bytes.size(), offset);
-    if (written != std::ssize(bytes)) {
-      return absl::ErrnoToStatus(written < 0 ? errno : ENOSPC, "cannot write a temporary file");
-    }
-    batches_.push_back({message.events().rbegin()->sequence(), offset, bytes.size()});
+    RETURN_IF_ERROR(file_->Write(offset, bytes));
+    batches_.push_back({message.events().rbegin()->sequence(), offset, std::ssize(bytes)});
     for (int i = 0; i < message.events_size(); ++i) {
       bytes_ -= entries_.front().bytes;
       entries_.pop_front();

@@ -3,22 +3,23 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
+#include "base/scratch_file.h"
 #include "baton/v1/worker.pb.h"
-#include "worker/agent/child_process.h"
 
 namespace baton::agent {
 
 // Events in the order of their sequence numbers, within a limit on memory. At the limit it gives up
-// output and the steps' live-only fields, and if that is too little, moves the rest to a file. Only
+// output and the steps' phase times, and if that is too little, moves the rest to a file. Only
 // if that fails too does it grow. For one thread at a time.
 class Backlog {
  public:
   struct Options {
     size_t memory_bytes = 16 << 20;
-    // For the file, which has no name and goes with the process. Empty means TMPDIR, or /var/tmp.
+    // For the ScratchFile.
     std::string folder;
   };
 
@@ -44,7 +45,7 @@ class Backlog {
   struct Batch {
     int64_t last_sequence;
     int64_t offset;
-    size_t bytes;
+    int64_t bytes;
   };
 
   void Measure(Entry& entry);
@@ -54,7 +55,7 @@ class Backlog {
   v1::RankEvents FromMemory(int64_t sequence) const;
 
   const Options options_;
-  OwnedFd file_;
+  std::optional<ScratchFile> file_;
   // All of these are older than any entry.
   std::deque<Batch> batches_;
   std::deque<Entry> entries_;

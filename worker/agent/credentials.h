@@ -5,9 +5,6 @@
 
 namespace baton::agent {
 
-inline constexpr char kTokenVariable[] = "BATON_TOKEN";
-inline constexpr char kTokenFileVariable[] = "BATON_TOKEN_FILE";
-
 // How a worker or a client knows its controller, and what it shows to it.
 struct Credentials {
   // The authorities that may have signed the controller's certificate, in PEM. Empty means no TLS.

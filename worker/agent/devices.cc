@@ -12,9 +12,10 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/child_process.h"
+#include "base/machine.h"
 #include "base/status_macros.h"
 #include "google/protobuf/util/json_util.h"
-#include "worker/agent/child_process.h"
 
 namespace baton::agent {
 namespace {
@@ -29,15 +30,6 @@ absl::StatusOr<int> ThreadsFromEnvironment() {
   if (absl::SimpleAtoi(text.substr(0, text.find(',')), &threads) && threads > 0) return threads;
   return absl::InvalidArgumentError(
       absl::StrCat("OMP_NUM_THREADS is \"", text, "\"; make it a positive number, or unset it"));
-}
-
-int64_t SlotMemory(const SlotPlan& plan, const v1::DeviceReport& devices) {
-  if (plan.device == v1::DEVICE_CPU) {
-    return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE) / plan.slots;
-  }
-  const auto& sizes = devices.gpu_memory_bytes();
-  if (sizes.size() < plan.slots) return 0;
-  return *std::min_element(sizes.begin(), sizes.begin() + plan.slots);
 }
 
 }  // namespace
@@ -56,10 +48,16 @@ absl::StatusOr<std::string> FindEngine(const std::string& engine_path) {
   return absl::FailedPreconditionError(problem + "; baton-engine must be installed beside baton");
 }
 
+bool HasGpuDeviceNodes(const std::string& root) {
+  std::error_code error;
+  // The second is how WSL offers a GPU.
+  return std::filesystem::exists(root + "/dev/nvidiactl", error) ||
+         std::filesystem::exists(root + "/dev/dxg", error);
+}
+
 absl::StatusOr<v1::DeviceReport> ProbeDevices(const std::string& engine_path) {
   ASSIGN_OR_RETURN(const std::string engine, FindEngine(engine_path));
-  // The second is how WSL offers a GPU.
-  if (access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0) return RunProbe(engine);
+  if (HasGpuDeviceNodes()) return RunProbe(engine);
   v1::DeviceReport report;
   report.set_no_gpu_reason("this machine has no NVIDIA device");
   return report;
@@ -85,6 +83,12 @@ absl::StatusOr<v1::DeviceReport> RunProbe(const std::string& engine) {
     return absl::InternalError(absl::StrCat(engine, " --probe printed no device report: ", json));
   }
   return report;
+}
+
+int64_t SlotMemory(v1::Device device, int slots, const v1::DeviceReport& devices) {
+  if (device == v1::DEVICE_CPU) return UsableMemory() / slots;
+  const auto& sizes = devices.gpu_memory_bytes();
+  return sizes.size() < slots ? 0 : *std::min_element(sizes.begin(), sizes.begin() + slots);
 }
 
 absl::StatusOr<SlotPlan> PlanSlots(v1::Device device, int slots, int threads,
@@ -115,7 +119,7 @@ absl::StatusOr<SlotPlan> PlanSlots(v1::Device device, int slots, int threads,
   }
   plan.threads = threads > 0 ? threads : std::max(1, cores / plan.slots);
   plan.oversubscribed = int64_t{plan.slots} * plan.threads > cores;
-  plan.memory = SlotMemory(plan, devices);
+  plan.memory = SlotMemory(plan.device, plan.slots, devices);
   return plan;
 }
 

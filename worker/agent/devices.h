@@ -14,12 +14,18 @@ namespace baton::agent {
 // checking that it can be run.
 absl::StatusOr<std::string> FindEngine(const std::string& engine_path);
 
+// Looks in the /dev below `root`.
+bool HasGpuDeviceNodes(const std::string& root = "");
+
 // Asks the engine (found as by FindEngine) which GPUs it can use. That takes half a second, so a
 // machine without an NVIDIA device node gets its answer without asking.
 absl::StatusOr<v1::DeviceReport> ProbeDevices(const std::string& engine_path = "");
 
 // Runs `engine --probe` whatever device nodes there are.
 absl::StatusOr<v1::DeviceReport> RunProbe(const std::string& engine);
+
+// The bytes of the smallest of the first `slots` GPUs, or one CPU slot's share of the machine's.
+int64_t SlotMemory(v1::Device device, int slots, const v1::DeviceReport& devices);
 
 // How a worker shares out its machine.
 struct SlotPlan {
@@ -30,7 +36,7 @@ struct SlotPlan {
   int threads = 1;
   // With all slots in use there are more threads than cores, so idle threads must not spin.
   bool oversubscribed = false;
-  // The bytes of the smallest GPU in use, or one CPU slot's share of the machine's.
+  // As from SlotMemory.
   int64_t memory = 0;
 };
 

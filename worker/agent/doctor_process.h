@@ -11,9 +11,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/child_process.h"
 #include "base/message_channel.h"
 #include "baton/v1/doctor.pb.h"
-#include "worker/agent/child_process.h"
 
 namespace baton::agent {
 

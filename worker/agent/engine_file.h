@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "worker/agent/child_process.h"
+#include "base/child_process.h"
 
 namespace baton::agent {
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "proto/message_limits.h"
 #include "utf8_validity.h"
 #include "worker/agent/awake_clock.h"
-#include "worker/agent/message_limits.h"
 
 namespace baton::agent {
 namespace {

@@ -11,8 +11,8 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "baton/v1/worker.pb.h"
+#include "proto/rank_key.h"
 #include "worker/agent/backlog.h"
-#include "worker/agent/rank_key.h"
 
 namespace baton::agent {
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/testing.h"
+#include "proto/message_limits.h"
 #include "worker/agent/backlog.h"
-#include "worker/agent/message_limits.h"
 
 namespace baton::agent {
 namespace {

@@ -10,12 +10,11 @@
 #include <tuple>
 #include <vector>
 
+#include "base/child_process.h"
 #include "base/testing.h"
 #include "worker/agent/awake_clock.h"
-#include "worker/agent/child_process.h"
 #include "worker/agent/devices.h"
 #include "worker/agent/engine_file.h"
-#include "worker/agent/machine.h"
 #include "worker/agent/output_log.h"
 #include "worker/agent/vital_signs.h"
 
@@ -51,42 +50,12 @@ TEST(PlanSlots, SharesOutGpusAndCores) {
   unsetenv("OMP_NUM_THREADS");
 }
 
-TEST(CpuQuota, IsTheTightestOfTheGroupAndThoseAboveIt) {
-  const testing::ScratchDirectory root;
-  root.Write("proc/self/cgroup", "0::/pods/mine\n");
-  root.Write("sys/fs/cgroup/pods/mine/cpu.max", "max 100000\n");
-  EXPECT_EQ(CpuQuota(root.path()), std::nullopt);
-  root.Write("sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
-  root.Write("sys/fs/cgroup/cpu.max", "800000 100000\n");
-  EXPECT_EQ(CpuQuota(root.path()), 2.5);
-
-  root.Write("proc/self/cgroup", "3:cpuset:/pods\n2:cpu,cpuacct:/hidden/from/container\n");
-  root.Write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-  root.Write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(CpuQuota(root.path()), std::nullopt);
-  root.Write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000\n");
-  EXPECT_EQ(CpuQuota(root.path()), 4);
-}
-
 TEST(Spawn, NamesAProgramThatCannotRun) {
   const testing::ScratchDirectory folder;
   const std::string path = folder.Path("missing");
   EXPECT_THAT(Spawn({{path}, {}, {1, 2}}), FailsWith("missing: No such file or directory"));
   EXPECT_THAT(FindEngine(path), FailsWith("missing: No such file or directory"));
   EXPECT_THAT(FindEngine(folder.path()), FailsWith("not a file"));
-}
-
-TEST(OutOfMemoryKills, AreTheCgroupsOrElseTheMachines) {
-  const testing::ScratchDirectory root;
-  EXPECT_EQ(OutOfMemoryKills(root.path()), 0);
-  root.Write("proc/vmstat", "pgfault 100\noom_kill 9\n");
-  root.Write("proc/self/cgroup", "4:memory:/old\n0::/pods/mine\n");
-  EXPECT_EQ(OutOfMemoryKills(root.path()), 9);
-  root.Write("sys/fs/cgroup/pods/memory.events", "oom 7\noom_kill 3\n");
-  root.Write("sys/fs/cgroup/pods/mine/memory.events", "oom 5\noom_kill 2\n");
-  EXPECT_EQ(OutOfMemoryKills(root.path()), 2);
-  root.Write("sys/fs/cgroup/memory/old/memory.oom_control", "oom_kill_disable 0\noom_kill 1\n");
-  EXPECT_EQ(OutOfMemoryKills(root.path()), 1);
 }
 
 TEST(AwakeClock, LeavesOutAFreeze) {

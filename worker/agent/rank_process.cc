@@ -9,9 +9,9 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
+#include "base/machine.h"
 #include "base/status_macros.h"
 #include "base/terminal_text.h"
-#include "worker/agent/machine.h"
 
 namespace baton::agent {
 

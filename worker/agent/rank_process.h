@@ -16,11 +16,11 @@
 #include "absl/time/time.h"
 #include "base/message_channel.h"
 #include "baton/v1/worker.pb.h"
+#include "proto/rank_key.h"
 #include "worker/agent/awake_clock.h"
 #include "worker/agent/engine_file.h"
 #include "worker/agent/outbox.h"
 #include "worker/agent/output_log.h"
-#include "worker/agent/rank_key.h"
 #include "worker/agent/vital_signs.h"
 
 namespace baton::agent {

@@ -48,6 +48,7 @@ cc_library(
     deps = [
         ":comm",
         "//base:address",
+        "//base:owned_fd",
     ],
 )
 

@@ -38,6 +38,14 @@ class Gloo final : public c10d::ProcessGroupGloo {
                         : ProcessGroupGloo::_allgather_base(all, own, options);
   }
 
+  c10::intrusive_ptr<c10d::Work> allreduce(std::vector<at::Tensor>& tensors,
+                                           const c10d::AllreduceOptions& options) override {
+    const bool small = tensors.size() == 1 && tensors[0].is_cpu() &&
+                       options.reduceOp == c10d::ReduceOp::SUM &&
+                       pairwise_.SuitsSmallSum(tensors[0]);
+    return small ? pairwise_.SmallSum(tensors[0]) : ProcessGroupGloo::allreduce(tensors, options);
+  }
+
  private:
   PairwiseCollectives pairwise_{*this};
 };

@@ -84,11 +84,28 @@ PairwiseCollectives::WorkPointer PairwiseCollectives::ReduceScatter(const at::Te
 
 PairwiseCollectives::WorkPointer PairwiseCollectives::AllGather(const at::Tensor& all,
                                                                 const at::Tensor& own) {
-  return Enqueue([this, part = own.view(-1), all] {
-    if (!UsesSharedMemory()) return Spread(all, part);
-    Copy(PartOf(all, Peer(0)), part);
-    Relay([&](int) { return part; }, [&](int rank) { return PartOf(all, rank); }, Copy);
+  return Enqueue([this, part = own.view(-1), all] { Gather(all, part); });
+}
+
+bool PairwiseCollectives::SuitsSmallSum(const at::Tensor& terms) const {
+  constexpr int kMostRanks = 8;
+  return terms.is_contiguous() && backend_.getSize() <= kMostRanks &&
+         terms.numel() * backend_.getSize() <= kSerialElements;
+}
+
+PairwiseCollectives::WorkPointer PairwiseCollectives::SmallSum(const at::Tensor& terms) {
+  const at::Tensor sum = terms.detach().view(-1);
+  return Enqueue([this, sum, all = sum.new_empty({backend_.getSize() * sum.size(0)})] {
+    Gather(all, sum);
+    Copy(sum, PartOf(all, 0));
+    for (int rank = 1; rank < backend_.getSize(); ++rank) Add(sum, PartOf(all, rank));
   });
+}
+
+void PairwiseCollectives::Gather(const at::Tensor& all, const at::Tensor& own) {
+  if (!UsesSharedMemory()) return Spread(all, own);
+  Copy(PartOf(all, Peer(0)), own);
+  Relay([&](int) { return own; }, [&](int rank) { return PartOf(all, rank); }, Copy);
 }
 
 void PairwiseCollectives::AddArrivals(const at::Tensor& sum) {

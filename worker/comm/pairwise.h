@@ -22,9 +22,10 @@ class Work;
 
 namespace baton::comm {
 
-// Reduce-scatter and all-gather of contiguous host tensors, as messages between each two ranks.
-// Gloo's own reduce-scatter is an all-reduce of a copy, and its all-gather goes through one. These
-// send half the bytes of an all-reduce each. They run in order on a thread of their own.
+// Reduce-scatter, all-gather and small sums of contiguous host tensors, as messages between each
+// two ranks. Gloo's own reduce-scatter is an all-reduce of a copy, and its all-gather goes through
+// one. The first two send half the bytes of an all-reduce each. They run in order on a thread of
+// their own.
 class PairwiseCollectives {
  public:
   using WorkPointer = c10::intrusive_ptr<c10d::Work>;
@@ -38,6 +39,11 @@ class PairwiseCollectives {
   WorkPointer ReduceScatter(const at::Tensor& own, const at::Tensor& all);
   WorkPointer AllGather(const at::Tensor& all, const at::Tensor& own);
 
+  // Each rank gathers all the terms and adds them itself. That takes one exchange where a ring
+  // takes two, and so suits sums whose time is all latency.
+  bool SuitsSmallSum(const at::Tensor& terms) const;
+  WorkPointer SmallSum(const at::Tensor& terms);
+
   // Known once an operation has finished.
   bool shares_memory() const { return shares_.value_or(false); }
 
@@ -50,6 +56,7 @@ class PairwiseCollectives {
   WorkPointer Enqueue(std::function<void()> operation);
   void Serve(const std::stop_token& stop);
 
+  void Gather(const at::Tensor& all, const at::Tensor& own);
   bool UsesSharedMemory();
   bool MapEachOthersPages();
   void Relay(const Parts& outgoing, const Parts& places, Merge merge);

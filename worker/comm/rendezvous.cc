@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/address.h"
@@ -59,6 +60,7 @@ std::string Rendezvous::Broadcast(const std::string& value) {
   return Attempt("hearing from rank 0", [&] {
     if (rank_ != 0) return store_->get_to_str(key);
     store_->set(key, value);
+    broadcasts_.push_back(key);
     return value;
   });
 }
@@ -86,6 +88,8 @@ std::vector<std::string> Rendezvous::Gather(const std::string& value) {
       store_->deleteKey(key);
       store_->deleteKey(key + "/whole");
     }
+    // Every rank has come this far, and so has read them.
+    for (const std::string& key : std::exchange(broadcasts_, {})) store_->deleteKey(key);
     return values;
   });
 }

@@ -51,6 +51,8 @@ class Rendezvous {
   int rank_;
   int ranks_;
   int calls_ = 0;
+  // On rank 0: the keys of those since the last Gather.
+  std::vector<std::string> broadcasts_;
 };
 
 }  // namespace baton::comm

@@ -37,35 +37,29 @@ bool Exists(const SharedPages::Address& address) {
 
 std::unique_ptr<SharedPages> SharedPages::Create(size_t bytes) {
   const auto token = static_cast<int64_t>(absl::Uniform<uint64_t>(absl::BitGen()));
-  const int descriptor = memfd_create(NameOf(token).c_str(), MFD_CLOEXEC);
-  if (descriptor < 0) return nullptr;
-  if (ftruncate(descriptor, static_cast<off_t>(kHeaderBytes + bytes)) != 0) {
-    close(descriptor);
+  OwnedFd file(memfd_create(NameOf(token).c_str(), MFD_CLOEXEC));
+  if (!file.is_open() || ftruncate(file.get(), static_cast<off_t>(kHeaderBytes + bytes)) != 0) {
     return nullptr;
   }
-  return Map(descriptor, {getpid(), descriptor, token}, bytes, PROT_READ | PROT_WRITE);
+  const Address address = {getpid(), file.get(), token};
+  return Map(std::move(file), address, bytes, PROT_READ | PROT_WRITE);
 }
 
 std::unique_ptr<SharedPages> SharedPages::Open(const Address& address, size_t bytes) {
   if (!Exists(address)) return nullptr;
-  const int descriptor = open(PathOf(address).c_str(), O_RDONLY | O_CLOEXEC);
-  return descriptor < 0 ? nullptr : Map(descriptor, address, bytes, PROT_READ);
+  OwnedFd file(open(PathOf(address).c_str(), O_RDONLY | O_CLOEXEC));
+  return file.is_open() ? Map(std::move(file), address, bytes, PROT_READ) : nullptr;
 }
 
-std::unique_ptr<SharedPages> SharedPages::Map(int descriptor, const Address& address, size_t bytes,
-                                              int access) {
-  void* data = mmap(nullptr, kHeaderBytes + bytes, access, MAP_SHARED, descriptor, 0);
-  if (data == MAP_FAILED) {
-    close(descriptor);
-    return nullptr;
-  }
-  return absl::WrapUnique(new SharedPages(static_cast<char*>(data), bytes, address, descriptor));
+std::unique_ptr<SharedPages> SharedPages::Map(OwnedFd descriptor, const Address& address,
+                                              size_t bytes, int access) {
+  void* data = mmap(nullptr, kHeaderBytes + bytes, access, MAP_SHARED, descriptor.get(), 0);
+  if (data == MAP_FAILED) return nullptr;
+  return absl::WrapUnique(
+      new SharedPages(static_cast<char*>(data), bytes, address, std::move(descriptor)));
 }
 
-SharedPages::~SharedPages() {
-  munmap(data_, kHeaderBytes + bytes_);
-  close(descriptor_);
-}
+SharedPages::~SharedPages() { munmap(data_, kHeaderBytes + bytes_); }
 
 void SharedPages::Raise(Counter counter) const {
   ++std::atomic_ref(*Place(counter));

@@ -4,6 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
+
+#include "base/owned_fd.h"
 
 namespace baton::comm {
 
@@ -38,17 +41,17 @@ class SharedPages {
  private:
   static constexpr size_t kHeaderBytes = 64;
 
-  SharedPages(char* data, size_t bytes, const Address& address, int descriptor)
-      : data_(data), bytes_(bytes), address_(address), descriptor_(descriptor) {}
+  SharedPages(char* data, size_t bytes, const Address& address, OwnedFd descriptor)
+      : data_(data), bytes_(bytes), address_(address), descriptor_(std::move(descriptor)) {}
 
-  static std::unique_ptr<SharedPages> Map(int descriptor, const Address& address, size_t bytes,
+  static std::unique_ptr<SharedPages> Map(OwnedFd descriptor, const Address& address, size_t bytes,
                                           int access);
   uint32_t* Place(Counter counter) const { return reinterpret_cast<uint32_t*>(data_) + counter; }
 
   char* data_;
   size_t bytes_;
   Address address_;
-  int descriptor_;
+  OwnedFd descriptor_;
 };
 
 }  // namespace baton::comm

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "base/arithmetic.h"
 #include "baton/v1/job.pb.h"
 #include "data/corpus.h"
 #include "data/prefetcher.h"
@@ -57,7 +58,7 @@ class EvaluationBatches {
 
   // Over all ranks, without the filling.
   int64_t samples() const { return samples_; }
-  int64_t count() const { return (samples_ + global_batch_size_ - 1) / global_batch_size_; }
+  int64_t count() const { return CeilDivide(samples_, global_batch_size_); }
   absl::StatusOr<model::Samples> Read(int64_t batch) const;
 
  private:

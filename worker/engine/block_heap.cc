@@ -5,6 +5,8 @@
 #include <bit>
 #include <iterator>
 
+#include "base/arithmetic.h"
+
 namespace baton::engine {
 namespace {
 
@@ -40,7 +42,7 @@ size_t BlockHeap::mapped_bytes() const {
 }
 
 bool BlockHeap::Grow(size_t bytes) {
-  bytes = (bytes + kHugePage - 1) / kHugePage * kHugePage;
+  bytes = RoundUp(static_cast<int64_t>(bytes), kHugePage);
   void* memory = mmap(std::bit_cast<void*>(end_), bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return false;

@@ -13,8 +13,8 @@
 namespace baton::engine {
 
 // Large blocks of host memory, which it never gives back to the operating system. It takes the
-// smallest gap that fits, and joins neighbouring gaps. General allocators round sizes to classes or
-// chunks, and so held a sixth more than a step's tensors. Thread-safe.
+// smallest gap that fits, and joins neighbouring gaps. General allocators round sizes up to classes
+// or chunks, and so hold more. Thread-safe.
 class BlockHeap {
  public:
   // Returns null if the operating system has no more. Blocks are aligned to any power of two, up to

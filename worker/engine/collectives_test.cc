@@ -16,6 +16,7 @@
 #include "spec/logits.h"
 #include "worker/comm/error.h"
 #include "worker/comm/pairwise.h"
+#include "worker/comm/rendezvous.h"
 #include "worker/engine/experiment.h"
 #include "worker/engine/step_totals.h"
 #include "worker/moe/dispatch.h"
@@ -129,6 +130,37 @@ TEST(CollectivesTest, ReduceScatterAndAllGatherTakeAnySizeInOrderByEitherRoute) 
   }
 }
 
+TEST(CollectivesTest, ASmallSumHasTheSameBitsOnEveryRankByEitherRoute) {
+  // Adding the middle term last would give 1 in the first element.
+  const Tensor terms = at::tensor({1e8F, 2.F, 1.F, 3.F, -1e8F, 5.F}).view({3, 2});
+  for (const bool share : {false, true}) {
+    OnBackends(3, [&](const std::shared_ptr<c10d::Backend>& backend, int rank) {
+      comm::PairwiseCollectives collectives(*backend, share);
+      const Tensor sum = terms[rank].clone();
+      const Tensor count = at::scalar_tensor(rank + 1, at::kLong);
+      for (const Tensor& tensor : {sum, sum.narrow(0, 0, 0), count}) {
+        collectives.SmallSum(tensor)->wait();
+      }
+      EXPECT_TRUE(sum.equal(at::tensor({0.F, 10.F})));
+      EXPECT_EQ(count.item<int64_t>(), 6);
+    });
+  }
+}
+
+TEST(CollectivesTest, AgreementsLeaveNoKeysInTheRendezvous) {
+  comm::Rendezvous host = comm::Rendezvous::Host("127.0.0.1", "run", 2);
+  constexpr int kRounds = 50;
+  const auto agree = [](comm::Rendezvous& own) {
+    for (int round = 0; round < kRounds; ++round) EXPECT_TRUE(own.Agree(absl::OkStatus()).ok());
+  };
+  const std::jthread other([&] {
+    comm::Rendezvous own = comm::Rendezvous::Join("127.0.0.1", host.port(), "run", 1, 2);
+    agree(own);
+  });
+  agree(host);
+  EXPECT_LT(host.Section("")->getNumKeys(), 5);
+}
+
 TEST(CollectivesTest, SharedPagesOpenOnlyWithTheirToken) {
   const auto pages = comm::SharedPages::Create(1);
   *pages->data() = 'x';
@@ -143,7 +175,7 @@ TEST(CollectivesTest, AReduceScatterFailsWhenAPeerIsGone) {
   for (const bool has_shared : {false, true}) {
     OnRanks(2, [&](const comm::Communicator& group) {
       const Tensor x = at::tensor({1.F, 2.F});
-      (has_shared ? group.ReduceScatter(x) : group.AllReduce(x)).Wait();
+      (has_shared ? group.ReduceScatter(x) : group.AllReduceMax(x)).Wait();
       if (group.index() == 1) return;
       EXPECT_THROW(group.ReduceScatter(x).Wait(), comm::Error);
     });

@@ -73,7 +73,7 @@ constexpr std::string_view kOneRank = R"pb(
 void Collect(const optimizer::Slice& slice, const Tensor& values, NamedTensors& tensors) {
   static absl::Mutex mutex;
   absl::MutexLock lock(mutex);
-  const spec::ParameterDeclaration& declaration = slice.parameter->declaration;
+  const ParameterDeclaration& declaration = slice.parameter->declaration;
   const checkpoint::Box& box = slice.parameter->box;
   Tensor place = tensors.try_emplace(declaration.name, at::zeros(declaration.shape)).first->second;
   for (int i = 0; i < place.dim(); ++i) place = place.narrow(i, box.offsets[i], box.shape[i]);

@@ -91,6 +91,14 @@ class OnEachDevice : public ::testing::TestWithParam<v1::Device> {
   static Observation ExpectMatchesOneRank(const Experiment& experiment);
 };
 
+inline constexpr std::string_view kDropout =
+    "model { dropout: 0.1 attention_dropout: 0.2 activation_dropout: 0.15 }";
+inline constexpr std::string_view kLayers = "training { recompute: RECOMPUTE_LAYERS }";
+inline constexpr std::string_view kExperts = "training { recompute: RECOMPUTE_EXPERTS }";
+inline constexpr std::string_view kDelayed =
+    "recipe: FP8_RECIPE_DELAYED format: FP8_FORMAT_HYBRID amax_history: 3";
+inline constexpr std::string_view kBlockwise = "recipe: FP8_RECIPE_BLOCKWISE";
+inline constexpr std::string_view kBf16 = "precision { dtype: DTYPE_BF16 }";
 inline constexpr std::string_view kTied = "model { tie_embeddings: true }";
 inline constexpr std::string_view kTensor = "parallelism { tensor: 2 }";
 inline constexpr std::string_view kLatent = R"pb(

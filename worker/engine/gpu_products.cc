@@ -39,8 +39,7 @@ absl::StatusOr<GpuProducts> ChooseGpuProducts(const v1::JobSpec& job, int major,
       (weight.tiles != kernels::fp8::Tiles::k128x128 || cuda_version >= kFirstCudaWithBlockScales);
   if (!products.grouped || !job.precision().fp8().experts()) return products;
   if (products.native_fp8 &&
-      kernels::fp8::HasNativeGroupedProducts(major, rules[fp8::kGradient].format, weight.tiles,
-                                             at::kBFloat16)) {
+      kernels::fp8::HasNativeGroupedProducts(major, rules[fp8::kGradient].format, weight.tiles)) {
     products.fp8_experts = Experts::kNativeGrouped;
   } else if (!products.native_fp8 || insists) {
     products.fp8_experts = Experts::kEmulated;

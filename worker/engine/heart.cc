@@ -10,7 +10,7 @@ namespace baton::engine {
 Heart::Heart(WorkerLink& link) : link_(link) {
   Enter(v1::PHASE_STARTUP, 0, "starting");
   std::thread([this] {
-    for (;; absl::SleepFor(absl::Milliseconds(200))) Beat();
+    for (;; absl::SleepFor(kHeartbeatPeriod)) Beat();
   }).detach();
 }
 

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <climits>
 
+#include "base/arithmetic.h"
 #include "worker/engine/block_heap.h"
 
 namespace baton::engine {
@@ -27,7 +28,7 @@ BlockHeap& LargeBlocks() {
   return *heap;
 }
 
-size_t BlockBytes(size_t bytes) { return kHeader + (bytes + kHeader - 1) / kHeader * kHeader; }
+size_t BlockBytes(size_t bytes) { return kHeader + RoundUp(static_cast<int64_t>(bytes), kHeader); }
 
 void Free(void* memory) {
   if (memory == nullptr) return;

@@ -17,11 +17,7 @@ namespace {
 using kernels::Matches;
 using nn::Tensor;
 
-constexpr std::string_view kDropout =
-    "model { dropout: 0.1 attention_dropout: 0.2 activation_dropout: 0.15 }";
 constexpr std::string_view kPairs = "training { micro_batch_size: 2 }";
-constexpr std::string_view kLayers = "training { recompute: RECOMPUTE_LAYERS }";
-constexpr std::string_view kExperts = "training { recompute: RECOMPUTE_EXPERTS }";
 
 std::string Moe(std::string_view settings) {
   return absl::StrCat("model { ffn_hidden_size: 20 moe { ", settings, " } }");

@@ -34,10 +34,7 @@ Experiment Fp8(const Experiment& experiment, std::string_view settings) {
       .With(absl::StrCat("precision { fp8 { ", settings, " } }"));
 }
 
-constexpr std::string_view kDelayed =
-    "recipe: FP8_RECIPE_DELAYED format: FP8_FORMAT_HYBRID amax_history: 3";
 constexpr std::string_view kTensorwise = "recipe: FP8_RECIPE_TENSORWISE format: FP8_FORMAT_HYBRID";
-constexpr std::string_view kBlockwise = "recipe: FP8_RECIPE_BLOCKWISE";
 constexpr std::string_view kMxfp8 = "recipe: FP8_RECIPE_MXFP8";
 constexpr std::string_view kRecipes[] = {kDelayed,
                                          kTensorwise,
@@ -97,7 +94,7 @@ TEST_P(PrecisionTest, ExpertsWithoutTokensGetNoGradientIn8Bits) {
         Fp8(Experiment(), recipe).On(2, 2).With("model { moe { top_k: 1 renormalize: false } }");
     // Equal scores send every token to expert 0.
     experiment.edit = [](const optimizer::Slice& slice) {
-      if (slice.parameter->declaration.role == spec::Role::kRouter) slice.state.master.zero_();
+      if (slice.parameter->declaration.role == Role::kRouter) slice.state.master.zero_();
     };
     const Observation seen = ObserveOnDevice(experiment);
     EXPECT_FALSE(seen.metrics().skipped());

@@ -8,8 +8,8 @@
 
 #include "base/status_macros.h"
 #include "checkpoint/box.h"
+#include "parameters/declaration.h"
 #include "spec/one_process.h"
-#include "spec/parameters.h"
 #include "worker/model/device_batch.h"
 #include "worker/model/transformer.h"
 #include "worker/nn/host_copy.h"
@@ -33,11 +33,11 @@ absl::Status Read(const checkpoint::WeightSource& source, const nn::Parameter& p
   for (int64_t begin = 0; begin < flat.size(0); begin += kLongestRead) {
     const int64_t end = std::min(flat.size(0), begin + kLongestRead);
     const Tensor host = at::empty({end - begin}, at::kFloat);
-    auto* place = host.mutable_data_ptr<float>();
-    for (const checkpoint::Box& box : checkpoint::SplitFlatRange(parameter.box, begin, end)) {
-      RETURN_IF_ERROR(source.Read(parameter.declaration, box, place));
-      place += box.elements();
-    }
+    RETURN_IF_ERROR(
+        checkpoint::ReadFlatRange(parameter.box, begin, end, host.mutable_data_ptr<float>(),
+                                  [&](const checkpoint::Box& box, float* place) {
+                                    return source.Read(parameter.declaration, box, place);
+                                  }));
     flat.slice(0, begin, end).copy_(host);
   }
   return absl::OkStatus();
@@ -66,12 +66,12 @@ class WholeModel final : public Predictor {
     const model::Microbatch microbatch =
         model::DeviceBatch(batch, batch.tokens.size(0), device_.options().device())
             .Microbatches()[0];
-    return Head(Run(microbatch, spec::Blocks::kEmbedding, blocks_.head(), {}).back())
+    return Head(Run(microbatch, Blocks::kEmbedding, blocks_.head(), {}).back())
         .unflatten(0, batch.tokens.sizes());
   }
 
   Continuation Begin(const Tensor& encoder_tokens) const override {
-    const int first = spec::IsT5(job_.model()) ? blocks_.decoder_start() : spec::Blocks::kEmbedding;
+    const int first = IsT5(job_.model()) ? blocks_.decoder_start() : Blocks::kEmbedding;
     const Tensors memory =
         Run({OnDevice({{}, {}, encoder_tokens}), nn::Mode::kGeneration}, 0, first, {});
     return [=, this, cache = std::make_shared<model::Cache>()](const Tensor& tokens) {
@@ -112,7 +112,7 @@ class WholeModel final : public Predictor {
   }
 
   const v1::JobSpec job_;
-  const spec::Blocks blocks_;
+  const Blocks blocks_;
   const Device& device_;
   const comm::Groups groups_;
   nn::ParameterStore parameters_;

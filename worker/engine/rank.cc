@@ -109,7 +109,7 @@ void Rank::AnnounceStart(const StartPoint& start) {
 
   // The last step is always sent: it is the job's latest, and may have gained an evaluation.
   const int64_t known = std::min(assignment_.history_after(), progress_.step() - 1);
-  const auto& history = saver_->history().steps();
+  const auto& history = start.history.steps();
   for (auto first = std::ranges::upper_bound(history, known, {}, &v1::StepMetrics::step);
        first != history.end();) {
     const auto end = first + std::min<int64_t>(kHistoryPage, history.end() - first);
@@ -170,10 +170,7 @@ absl::StatusOr<Wishes> Rank::Step() {
 
   metrics.set_step(step);
   meter_->Fill(timer_.Take(), metrics);
-  v1::EngineEvent event;
-  *event.mutable_step() = metrics;
-  Report(event);
-  ClearLiveMetrics(metrics);
+  if (assignment_.rank() == 0) link_.SendStep(metrics);
   saver_->Record(metrics);
   RETURN_IF_ERROR(CheckSkipped(metrics));
   return wishes;
@@ -192,7 +189,9 @@ absl::Status Rank::CheckSkipped(const v1::StepMetrics& metrics) {
   const bool ends_untrained =
       step == job().training().steps() && trainer_->optimizer().updates() == 0;
   if (skipped_without_remedy_ == kMostSkippedInARow || ends_untrained) {
-    // Rank 0 has reported the step and any save before a rank's failure ends the job.
+    // Rank 0 has reported the steps, which go with a beat, and any save before a rank's failure
+    // ends the job.
+    heart_.Beat();
     RETURN_IF_ERROR(saver_->Finish());
     rendezvous_->Leave();
     return absl::AbortedError(absl::StrCat(

@@ -28,14 +28,14 @@ Saver::Saver(const v1::RankAssignment& assignment, StartPoint& start, comm::Rend
       optimizer_(optimizer),
       link_(link),
       heart_(heart),
+      history_(start.history),
       rendezvous_(std::move(rendezvous)),
       claim_(std::move(start.claim)),
       state_(optimizer),
-      history_(std::move(start.history)),
       last_end_(absl::Now()) {}
 
 void Saver::Record(const v1::StepMetrics& step) {
-  if (leads()) *new_steps_.add_steps() = step;
+  if (leads()) history_.Add(step);
 }
 
 bool Saver::Busy() const {
@@ -62,12 +62,11 @@ absl::Status Saver::Save(v1::CheckpointManifest progress, Kind kind) {
   const absl::Time start = absl::Now();
   RETURN_IF_ERROR(Finish());
   progress.set_optimizer_steps(optimizer_.updates());
-  history_.MergeFrom(new_steps_);
-  new_steps_.Clear();
   request_ = link_.save_request();
 
   const bool in_background = kind == Kind::kRoutine && settings_.background();
-  Task task = {std::move(progress), kind, in_background ? state_.Copy() : state_.View(), start};
+  Task task = {std::move(progress), history_.Snapshot(), kind,
+               in_background ? state_.Copy() : state_.View(), start};
   if (!in_background) return Run(task);
   task.pause = absl::Now() - start;
   background_ = std::async(std::launch::async, &Saver::Run, this, std::move(task));
@@ -106,7 +105,7 @@ absl::Status Saver::Write(const checkpoint::CheckpointId& id, const Task& task) 
       }
     }
     RETURN_IF_ERROR(claim_->CheckCurrent());
-    return checkpoint::Commit(id, task.manifest, shards, history_);
+    return checkpoint::Commit(id, task.manifest, shards, *task.history);
   };
   absl::Status status = rendezvous_.Agree(own.status());
   if (status.ok()) {

@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "baton/v1/engine.pb.h"
 #include "checkpoint/claim.h"
+#include "checkpoint/history.h"
 #include "worker/comm/rendezvous.h"
 #include "worker/engine/heart.h"
 #include "worker/engine/start_point.h"
@@ -23,7 +24,7 @@ namespace baton::engine {
 // may throw what a background save threw.
 class Saver {
  public:
-  // Takes the claim and the history from `start`. `rendezvous` is for saves alone. The references
+  // Takes the claim from `start`. `rendezvous` is for saves alone. The references
   // must outlive this object.
   Saver(const v1::RankAssignment& assignment, StartPoint& start, comm::Rendezvous rendezvous,
         const optimizer::ShardedAdamW& optimizer, WorkerLink& link, Heart& heart);
@@ -48,10 +49,8 @@ class Saver {
   // The same, once the save under way has ended.
   absl::Status Finish();
 
-  // For rank 0, with no save under way: the steps that a rollback can go to, and the metrics up to
-  // the last save or load.
+  // For rank 0, with no save under way: the steps that a rollback can go to.
   std::vector<int64_t> KeptSteps() const;
-  const v1::MetricsHistory& history() const { return history_; }
 
   // Gives up the checkpoint directory, unless a save is under way.
   void Release();
@@ -59,6 +58,7 @@ class Saver {
  private:
   struct Task {
     v1::CheckpointManifest manifest;
+    std::unique_ptr<const checkpoint::History> history;
     Kind kind;
     absl::Span<const checkpoint::TensorSlice> slices;
     absl::Time start;
@@ -79,13 +79,12 @@ class Saver {
   const optimizer::ShardedAdamW& optimizer_;
   WorkerLink& link_;
   Heart& heart_;
-  v1::MetricsHistory new_steps_;
+  checkpoint::History history_;
 
   // These belong to the save under way.
   comm::Rendezvous rendezvous_;
   std::unique_ptr<checkpoint::DirectoryClaim> claim_;
   optimizer::HostState state_;
-  v1::MetricsHistory history_;
   int64_t request_ = 0;
   absl::Time last_end_;
 

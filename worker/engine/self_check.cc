@@ -7,7 +7,13 @@
 namespace baton::engine {
 namespace {
 
-v1::Runtime Findings(const Device& device, int rank) {
+void FallBack(Device& device, const v1::Runtime& findings) {
+  for (const v1::KernelFallback& fallback : findings.kernel_fallbacks()) device.FallBack(fallback);
+}
+
+}  // namespace
+
+v1::Runtime FindFaultyKernels(const Device& device, int rank) {
   v1::Runtime findings;
   for (const kernels::Mismatch& mismatch : device.CheckKernels()) {
     v1::KernelFallback& fallback = *findings.add_kernel_fallbacks();
@@ -18,18 +24,12 @@ v1::Runtime Findings(const Device& device, int rank) {
   return findings;
 }
 
-void FallBack(Device& device, const v1::Runtime& findings) {
-  for (const v1::KernelFallback& fallback : findings.kernel_fallbacks()) device.FallBack(fallback);
-}
-
-}  // namespace
-
-void SelfCheck(Device& device) { FallBack(device, Findings(device, /*rank=*/0)); }
+void SelfCheck(Device& device) { FallBack(device, FindFaultyKernels(device, /*rank=*/0)); }
 
 void SelfCheck(Device& device, int rank, comm::Rendezvous& rendezvous) {
   // Messages that are joined parse as one, with their lists joined.
   const std::string joined =
-      absl::StrJoin(rendezvous.Gather(Findings(device, rank).SerializeAsString()), "");
+      absl::StrJoin(rendezvous.Gather(FindFaultyKernels(device, rank).SerializeAsString()), "");
   v1::Runtime all;
   TORCH_CHECK(all.ParseFromString(rendezvous.Broadcast(joined)),
               "the ranks' checks of their kernels arrived damaged");

@@ -6,6 +6,9 @@
 
 namespace baton::engine {
 
+// Has only kernel_fallbacks, and changes nothing.
+v1::Runtime FindFaultyKernels(const Device& device, int rank);
+
 // Checks the device's kernels, and falls back on the reference for those that fail.
 void SelfCheck(Device& device);
 

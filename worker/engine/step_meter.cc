@@ -45,14 +45,4 @@ void StepMeter::Fill(const nn::PhaseTimer::Seconds& phases, v1::StepMetrics& met
   }
 }
 
-void ClearLiveMetrics(v1::StepMetrics& metrics) {
-  metrics.clear_phase_seconds();
-  metrics.clear_expert_load();
-  metrics.clear_fp8_errors();
-  metrics.clear_model_flops_per_second();
-  metrics.clear_mfu();
-  metrics.clear_slowest_rank();
-  metrics.clear_resident_bytes();
-}
-
 }  // namespace baton::engine

@@ -38,9 +38,6 @@ class StepMeter {
   double flops_ = 0;
 };
 
-// Leaves what a checkpoint keeps of a step.
-void ClearLiveMetrics(v1::StepMetrics& metrics);
-
 }  // namespace baton::engine
 
 #endif  // BATON_WORKER_ENGINE_STEP_METER_H_

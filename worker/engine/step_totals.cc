@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/activity.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 #include "worker/model/microbatch.h"
 
 namespace baton::engine {
@@ -22,7 +22,7 @@ StepTotals::StepTotals(const v1::JobSpec& job, const comm::Communicator& world, 
   sizes_[kPredictionLosses] = 1 + model.mtp().depth();
   sizes_[kRouterLosses] = model::kStacks;
   sizes_[kCounts] = model::kStacks + sizes_[kPredictionLosses];
-  sizes_[kDropped] = spec::Blocks(model).layers();
+  sizes_[kDropped] = Blocks(model).layers();
   sizes_[kExpertLoad] = sizes_[kDropped] * model.moe().num_experts();
   sizes_[kFp8] = fp8_size;
   sizes_[kWishes] = 3;
@@ -122,13 +122,13 @@ void StepTotals::AddRouterMetrics(v1::StepMetrics& metrics) const {
     return router_losses()[stack].item<double>() / std::max(counts()[stack].item<double>(), 1.0);
   };
   metrics.set_aux_loss(mean_loss(model::kEncoder) + mean_loss(model::kDecoder));
-  if (spec::IsT5(job_.model())) {
+  if (IsT5(job_.model())) {
     metrics.set_encoder_aux_loss(mean_loss(model::kEncoder));
     metrics.set_decoder_aux_loss(mean_loss(model::kDecoder));
   }
   const Tensor load = expert_load().to(at::kLong);
   for (int layer = 0; layer < load.size(0); ++layer) {
-    const int experts = spec::ExpertsOfLayer(job_.model(), layer);
+    const int experts = ExpertsOfLayer(job_.model(), layer);
     if (experts == 0) continue;
     const int64_t* tokens = load.const_data_ptr<int64_t>() + layer * load.size(1);
     v1::ExpertLoad* entry = metrics.add_expert_load();

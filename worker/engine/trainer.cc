@@ -8,8 +8,8 @@
 
 #include "base/activity.h"
 #include "base/status_macros.h"
+#include "parameters/declaration.h"
 #include "schedules/sharding.h"
-#include "spec/parameters.h"
 #include "worker/nn/host_copy.h"
 
 namespace baton::engine {
@@ -114,8 +114,8 @@ void Trainer::MoveSelectionBiases(const StepTotals& totals) {
   const double rate = job_.model().moe().bias_update_rate();
   if (rate == 0) return;
   for (const optimizer::Slice& slice : optimizer_.held()) {
-    const spec::ParameterDeclaration& declaration = slice.parameter->declaration;
-    if (declaration.role != spec::Role::kSelectionBias) continue;
+    const ParameterDeclaration& declaration = slice.parameter->declaration;
+    if (declaration.role != Role::kSelectionBias) continue;
     const Tensor load = totals.expert_load()[declaration.layer].narrow(0, 0, declaration.shape[0]);
     const Tensor change = load.mean().sub(load).sign().mul(rate).to(at::kFloat);
     slice.state.master.add_(
@@ -166,7 +166,7 @@ absl::StatusOr<double> Trainer::Evaluate(
     Count(batch, totals);
     Machine machine = Prepare(ToDevice(batch), totals, unused_timer, no_trace);
     // Multi-token prediction is for training only.
-    machine.stages.back().end = spec::Blocks(job_.model()).head() + 1;
+    machine.stages.back().end = Blocks(job_.model()).head() + 1;
     Interpret(programs_.evaluation, machine);
   }
   totals.SumOverRanks();

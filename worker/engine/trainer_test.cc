@@ -19,7 +19,6 @@ using kernels::Matches;
 using nn::Tensor;
 using ::testing::ElementsAre;
 
-constexpr std::string_view kBf16 = "precision { dtype: DTYPE_BF16 }";
 constexpr std::string_view kMtp = "model { mtp { depth: 2 loss_coeff: 0.3 } }";
 constexpr std::string_view kFiveLayers = "model { num_layers: 5 }";
 
@@ -108,7 +107,7 @@ TEST_P(TrainerTest, NormsAndTheCountOfZerosSeeEachElementOnce) {
 }
 
 TEST_P(TrainerTest, ZeroOneKeepsEachMomentOnOneRank) {
-  const int64_t total = spec::CountParameters(Experiment().job.model()).total;
+  const int64_t total = CountParameters(Experiment().job.model()).total;
   int64_t sum = 0;
   for (const RankObservation& rank : ObserveOnDevice(Experiment().On(4, 2)).ranks) {
     EXPECT_LT(rank.moment_elements, total * 0.26);
@@ -152,7 +151,7 @@ TEST_P(TrainerTest, RanksThatReceiveNoTokensTakePart) {
         Experiment().On(4, expert_ranks).With("model { moe { top_k: 1 renormalize: false } }");
     // Equal scores send every token to expert 0.
     experiment.edit = [](const optimizer::Slice& slice) {
-      if (slice.parameter->declaration.role == spec::Role::kRouter) slice.state.master.zero_();
+      if (slice.parameter->declaration.role == Role::kRouter) slice.state.master.zero_();
     };
     const Observation seen = ExpectMatchesOneRank(experiment);
     EXPECT_THAT(seen.metrics().expert_load(0).tokens(), ElementsAre(64, 0, 0, 0));

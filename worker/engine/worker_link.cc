@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "base/activity.h"
 
 namespace baton::engine {
@@ -65,6 +66,14 @@ v1::Profile WorkerLink::TakeProfileRequest() {
 
 void WorkerLink::Send(const v1::EngineEvent& event) {
   if (!channel_.Send(event).ok()) std::_Exit(EXIT_FAILURE);
+}
+
+void WorkerLink::SendStep(const v1::StepMetrics& step) {
+  v1::EngineEvent event;
+  *event.mutable_step() = step;
+  const absl::Time now = absl::Now();
+  if (now - std::exchange(last_step_, now) < kHeartbeatPeriod) return channel_.Hold(event);
+  Send(event);
 }
 
 }  // namespace baton::engine

@@ -10,6 +10,7 @@ cc_library(
     deps = [
         "//kernels/fp8",
         "//proto:job",
+        "//spec:names",
     ],
 )
 

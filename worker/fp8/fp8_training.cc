@@ -26,7 +26,7 @@ Fp8Training::Fp8Training(const v1::JobSpec& job, nn::ParameterStore& parameters,
 std::vector<Fp8Training::Weight> Fp8Training::WeightsOf(const v1::JobSpec& job,
                                                         nn::ParameterStore& parameters) {
   std::vector<Weight> weights;
-  for (const spec::ParameterDeclaration& declaration : spec::DeclareParameters(job.model())) {
+  for (const ParameterDeclaration& declaration : DeclareParameters(job.model())) {
     if (!spec::InFp8(job, declaration)) continue;
     weights.push_back({declaration.name, parameters.Find(declaration.role, declaration.layer)});
   }

@@ -3,9 +3,8 @@
 #include <cmath>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include "spec/names.h"
 
 namespace baton::fp8 {
 namespace {
@@ -51,9 +50,7 @@ Rules RulesOf(const v1::Fp8& settings) {
 }
 
 std::string Describe(const v1::Fp8& settings) {
-  return absl::AsciiStrToLower(
-      absl::StrCat(absl::StripPrefix(v1::Fp8Recipe_Name(settings.recipe()), "FP8_RECIPE_"), " ",
-                   absl::StripPrefix(v1::Fp8Format_Name(settings.format()), "FP8_FORMAT_")));
+  return absl::StrCat(spec::EnumName(settings.recipe()), " ", spec::EnumName(settings.format()));
 }
 
 }  // namespace baton::fp8

@@ -18,8 +18,8 @@ cc_library(
     deps = [
         "//base:stable_hash",
         "//kernels",
+        "//parameters",
         "//proto:job",
-        "//spec:parameters",
         "//worker/comm",
         "//worker/moe",
         "//worker/nn",

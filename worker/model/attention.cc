@@ -11,7 +11,6 @@ namespace {
 using nn::Operations;
 using nn::Site;
 using nn::Tensor;
-using spec::Role;
 
 // [samples, 1, 1, length]
 Tensor PaddingMask(const Tensor& tokens, at::ScalarType dtype) {
@@ -130,7 +129,7 @@ class BiasedAttention final : public Attention {
     const nn::Tensors parts = Project(operations, x, qkv_, context.rows).unbind(3);
     const kernels::Heads heads{parts[0], parts[1], parts[2]};
     const Tensor bias = bias_(operations, microbatch.past(), context.rows.length);
-    if (spec::Blocks(model()).InEncoder(layer())) {
+    if (Blocks(model()).InEncoder(layer())) {
       return {heads,
               {.bias = bias.add(PaddingMask(microbatch.samples.encoder_tokens, x.scalar_type()))}};
     }

@@ -18,7 +18,6 @@ using nn::Operations;
 using nn::Site;
 using nn::Tensor;
 using nn::Tensors;
-using spec::Role;
 
 const Tensor& TokensOf(const Microbatch& microbatch, Stack stack) {
   return stack == kEncoder ? microbatch.samples.encoder_tokens : microbatch.samples.tokens;
@@ -58,7 +57,7 @@ Transformer::Transformer(const v1::JobSpec& job, nn::ParameterStore& parameters,
     }
   }
   const kernels::Rotary rotary =
-      spec::IsT5(model_) ? kernels::Rotary() : MakeRotary(model_, longest, options.device());
+      IsT5(model_) ? kernels::Rotary() : MakeRotary(model_, longest, options.device());
   for (int layer = 0; layer < blocks_.layers(); ++layer) {
     if (parameters.Find(Role::kAttentionNorm, layer) != nullptr) AddLayer(layer, rotary, groups);
   }
@@ -66,7 +65,7 @@ Transformer::Transformer(const v1::JobSpec& job, nn::ParameterStore& parameters,
 
 void Transformer::AddLayer(int layer, const kernels::Rotary& rotary, const comm::Groups& groups) {
   Layer& parts = layers_[layer];
-  if (spec::IsT5(model_)) {
+  if (IsT5(model_)) {
     parts.attention =
         NewBiasedAttention(model_, layer, parameters_, *position_bias_[StackOf(layer)]);
     if (StackOf(layer) == kDecoder) parts.cross = NewCrossAttention(model_, layer, parameters_);
@@ -75,7 +74,7 @@ void Transformer::AddLayer(int layer, const kernels::Rotary& rotary, const comm:
   } else {
     parts.attention = NewRotaryAttention(model_, layer, parameters_, rotary);
   }
-  if (spec::ExpertsOfLayer(model_, layer) > 0) {
+  if (ExpertsOfLayer(model_, layer) > 0) {
     parts.moe.emplace(job_, layer, parameters_, groups);
   } else {
     parts.dense.emplace(model_, parameters_.Get(Role::kDenseGateUp, layer),
@@ -89,7 +88,7 @@ nn::TokenRows Transformer::RowsOf(const Microbatch& microbatch, Stack stack, int
   const uint64_t of_step = StableHash(StableHash(job_.seed(), "noise"), microbatch.step);
   return {.samples = tokens.size(0),
           .length = tokens.size(1),
-          .real = spec::IsT5(model_) ? tokens.ne(kPadding).flatten() : Tensor(),
+          .real = IsT5(model_) ? tokens.ne(kPadding).flatten() : Tensor(),
           .mode = microbatch.mode,
           .key = StableHash(StableHash(of_step, stack), layer),
           .first_sample = microbatch.first_sample,
@@ -103,16 +102,15 @@ Tensors Transformer::NewBoundary(int block) const {
     return at::empty({tokens / tensor_group_.size(), model_.hidden_size()}, options_);
   };
   const v1::Data& data = job_.data();
-  if (!spec::IsT5(model_) || block <= blocks_.decoder_start())
-    return {rows(data.sequence_length())};
+  if (!IsT5(model_) || block <= blocks_.decoder_start()) return {rows(data.sequence_length())};
   if (block == blocks_.head()) return {rows(data.decoder_length())};
   return {rows(data.sequence_length()), rows(data.decoder_length())};
 }
 
 void Transformer::Append(int block, Chain& chain, const Microbatch& microbatch,
                          const StepAccount& account) const {
-  const bool t5 = spec::IsT5(model_);
-  if (block == spec::Blocks::kEmbedding) {
+  const bool t5 = IsT5(model_);
+  if (block == Blocks::kEmbedding) {
     AppendEmbedding(t5 ? kEncoder : kDecoder, chain, microbatch);
   } else if (t5 && block == blocks_.encoder_end()) {
     AppendEncoderEnd(chain, microbatch);
@@ -149,7 +147,7 @@ void Transformer::AppendEmbedding(Stack stack, Chain& chain, const Microbatch& m
   chain.Compute(0, [this, stack, &microbatch](Operations& operations, const Tensors&) {
     return Chain::Result{
         {operations.Dropout(Embed(operations, TokensOf(microbatch, stack)), model_.dropout(),
-                            RowsOf(microbatch, stack, spec::kNoLayer), Site::kEmbedding)}};
+                            RowsOf(microbatch, stack, kNoLayer), Site::kEmbedding)}};
   });
 }
 
@@ -157,7 +155,7 @@ void Transformer::AppendEncoderEnd(Chain& chain, const Microbatch& microbatch) c
   chain.Compute(1, [this, &microbatch](Operations& operations, const Tensors& in) {
     return Chain::Result{
         {operations.Dropout(Norm(operations, in[0], Role::kEncoderFinalNorm), model_.dropout(),
-                            RowsOf(microbatch, kEncoder, spec::kNoLayer), Site::kStackOutput)}};
+                            RowsOf(microbatch, kEncoder, kNoLayer), Site::kStackOutput)}};
   });
 }
 
@@ -168,7 +166,7 @@ void Transformer::AppendLayer(int layer, Chain& chain, const Microbatch& microba
   const moe::Prelude prelude = AttentionOf(layer, microbatch, rows);
   const auto append = [&] {
     if (parts.moe) {
-      const int experts = spec::ExpertsOfLayer(model_, layer);
+      const int experts = ExpertsOfLayer(model_, layer);
       return parts.moe->AppendTo(chain, prelude, rows,
                                  rows.training()
                                      ? AccountOf(account, StackOf(layer), layer, experts)
@@ -222,9 +220,9 @@ void Transformer::AppendHead(int depth, Chain& chain, const Microbatch& microbat
     Tensor hidden = depth == 0 ? Norm(operations, in[0], Role::kFinalNorm)
                                : Norm(operations, in[0], Role::kMtpFinalNorm,
                                       blocks_.main_layers() + depth - 1);
-    if (spec::IsT5(model_)) {
-      hidden = operations.Dropout(hidden, model_.dropout(),
-                                  RowsOf(microbatch, kDecoder, spec::kNoLayer), Site::kStackOutput);
+    if (IsT5(model_)) {
+      hidden = operations.Dropout(hidden, model_.dropout(), RowsOf(microbatch, kDecoder, kNoLayer),
+                                  Site::kStackOutput);
     }
     const Tensor loss = operations.OutputLoss(
         OutputRows(hidden), *output_, TargetsAtDepth(microbatch.samples.targets, depth).flatten(),

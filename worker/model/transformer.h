@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "baton/v1/job.pb.h"
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 #include "worker/comm/communicator.h"
 #include "worker/model/attention.h"
 #include "worker/model/microbatch.h"
@@ -29,7 +29,7 @@ class Transformer {
   Transformer(const v1::JobSpec& job, nn::ParameterStore& parameters, const comm::Groups& groups,
               const at::TensorOptions& options);
 
-  // Appends one of spec::Blocks. The last two arguments must outlive the chain.
+  // Appends one of Blocks. The last two arguments must outlive the chain.
   void Append(int block, nn::Chain& chain, const Microbatch& microbatch,
               const StepAccount& account) const;
 
@@ -52,12 +52,12 @@ class Transformer {
 
   void AddLayer(int layer, const kernels::Rotary& rotary, const comm::Groups& groups);
   Stack StackOf(int layer) const { return blocks_.InEncoder(layer) ? kEncoder : kDecoder; }
-  // `layer` is spec::kNoLayer for the blocks at a stack's ends.
+  // `layer` is kNoLayer for the blocks at a stack's ends.
   nn::TokenRows RowsOf(const Microbatch& microbatch, Stack stack, int layer) const;
 
   nn::Tensor Embed(nn::Operations& operations, const nn::Tensor& tokens) const;
-  nn::Tensor Norm(nn::Operations& operations, const nn::Tensor& x, spec::Role role,
-                  int layer = spec::kNoLayer) const;
+  nn::Tensor Norm(nn::Operations& operations, const nn::Tensor& x, Role role,
+                  int layer = kNoLayer) const;
   nn::Tensor OutputRows(const nn::Tensor& normalized) const;
 
   void AppendEmbedding(Stack stack, nn::Chain& chain, const Microbatch& microbatch) const;
@@ -73,7 +73,7 @@ class Transformer {
 
   const v1::JobSpec& job_;
   const v1::Model& model_;
-  const spec::Blocks blocks_;
+  const Blocks blocks_;
   nn::ParameterStore& parameters_;
   const comm::Communicator& tensor_group_;
   const at::TensorOptions options_;

@@ -25,6 +25,7 @@ cc_library(
         "//base:activity",
         "//kernels",
         "//proto:job",
+        "//spec:routing",
         "//worker/comm",
         "//worker/nn",
         "//worker/nn:parameter",

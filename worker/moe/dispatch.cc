@@ -144,17 +144,13 @@ const nn::Permutation& Dispatch::FromCopies() {
 comm::Pending Dispatch::ToExperts(Tensors& tensors) {
   comm::Pending pending;
   if (sharing_ > 1 && !std::exchange(seats_sent_, true)) pending = SlotsToExperts(seats_);
-  for (Tensor& tensor : tensors) {
-    pending.Add(Out(tensor, &tensor == &tensors.back() ? copy_lanes_ : slot_lanes_));
-  }
+  for (Tensor& tensor : tensors) pending.Add(Out(tensor, LanesOf(tensor, tensors)));
   return pending;
 }
 
 comm::Pending Dispatch::FromExperts(Tensors& tensors) const {
   comm::Pending pending;
-  for (Tensor& tensor : tensors) {
-    pending.Add(Back(tensor, &tensor == &tensors.back() ? copy_lanes_ : slot_lanes_));
-  }
+  for (Tensor& tensor : tensors) pending.Add(Back(tensor, LanesOf(tensor, tensors)));
   return pending;
 }
 

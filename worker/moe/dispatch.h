@@ -49,6 +49,9 @@ class Dispatch {
 
   void PlanDepartures(const Tensor& token_of_slot, const Decision& decision);
   void PlanArrivals(const Tensor& received, at::Device device);
+  const Lanes& LanesOf(const Tensor& one, const Tensors& all) const {
+    return &one == &all.back() ? copy_lanes_ : slot_lanes_;
+  }
   comm::Pending Out(Tensor& tensor, const Lanes& lanes) const;
   comm::Pending Back(Tensor& tensor, const Lanes& lanes) const;
   comm::Pending Move(Tensor& tensor, const std::vector<int64_t>& out,

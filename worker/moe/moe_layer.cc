@@ -9,7 +9,6 @@ namespace baton::moe {
 
 using nn::Operations;
 using nn::Site;
-using spec::Role;
 
 // One microbatch's way through the layer. It is settled in the first forward.
 struct MoeLayer::Journey {

@@ -4,6 +4,7 @@
 #include <ATen/ops/softplus.h>
 #include <ATen/ops/special_ndtri.h>
 
+#include "spec/routing.h"
 #include "worker/moe/router_loss.h"
 #include "worker/moe/selection.h"
 
@@ -13,7 +14,6 @@ namespace {
 using nn::Operations;
 using nn::Site;
 using nn::Tensor;
-using spec::Role;
 
 // The least deviation of the noisy gate's noise, as in FastMoE.
 constexpr double kLeastDeviation = 1e-2;
@@ -45,10 +45,7 @@ double Router::CapacityFactor(const nn::TokenRows& rows) const {
 }
 
 bool Router::HasFusedKernel(const nn::TokenRows& rows) const {
-  return settings_.score() != v1::SCORE_SIGMOID && settings_.gate() != v1::GATE_GSHARD &&
-         settings_.balance_scope() != v1::BALANCE_SCOPE_SEQUENCE && settings_.num_groups() <= 1 &&
-         noise_ == nullptr && selection_bias_ == nullptr && CapacityFactor(rows) == 0 &&
-         !rows.real.defined();
+  return spec::SuitsFusedRouter(settings_) && CapacityFactor(rows) == 0 && !rows.real.defined();
 }
 
 Router::Result Router::Route(Operations& operations, const Tensor& x, const nn::TokenRows& rows,

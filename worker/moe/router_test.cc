@@ -20,7 +20,6 @@ namespace {
 using ::baton::testing::ParseProto;
 using kernels::Matches;
 using nn::Tensor;
-using spec::Role;
 using Table = std::vector<std::vector<float>>;
 
 Tensor Matrix(const Table& rows) {

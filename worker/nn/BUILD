@@ -13,8 +13,8 @@ cc_library(
     deps = [
         "//checkpoint:box",
         "//kernels",
+        "//parameters",
         "//schedules:sharding",
-        "//spec:parameters",
         "//worker/comm",
     ],
 )
@@ -45,6 +45,7 @@ cc_library(
     ],
     deps = [
         ":parameter",
+        "//base:arithmetic",
         "//base:stable_hash",
         "//kernels",
         "//spec:logits",

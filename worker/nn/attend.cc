@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/arithmetic.h"
+
 namespace baton::nn {
 namespace {
 
@@ -54,7 +56,7 @@ Heads Fitted(const Heads& heads, const AttendOptions& options) {
   const auto& [query, key, value] = heads;
   if (query.is_cpu()) return {query, key, Padded(value, key.size(3))};
   const bool flash = SuitsFlash(heads, options);
-  int64_t size = (std::max(key.size(3), value.size(3)) + kAlignment - 1) / kAlignment * kAlignment;
+  int64_t size = RoundUp(std::max(key.size(3), value.size(3)), kAlignment);
   if (flash && size > kLargestExactFlashHead) size = kLargestFlashHead;
   const int64_t copies = flash ? 1 : query.size(2) / key.size(2);
   return {Aligned(Padded(query, size)), Aligned(RepeatHeads(Padded(key, size), copies)),

@@ -7,10 +7,6 @@
 
 namespace baton::nn {
 
-// Added to a score, it hides the key. It is finite in `dtype`, even on top of a position's bias, so
-// that a row with no key left has no NaN.
-constexpr double Hidden(at::ScalarType dtype) { return dtype == at::kHalf ? -0x1p15 : -1e30; }
-
 struct AttendOptions {
   // Of the products of queries and keys.
   double scale = 1;

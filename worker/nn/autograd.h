@@ -12,7 +12,7 @@ using at::Tensor;
 using Tensors = std::vector<Tensor>;
 
 // From the outputs' gradients to the inputs'. A gradient is undefined for an unused output, and
-// may be strided. It runs once, on a GPU in another thread, and is then freed with all it holds.
+// may be strided. It runs once, perhaps in another thread, and is then freed with all it holds.
 using BackwardFunction = std::function<Tensors(Tensors)>;
 
 // What kernels take: contiguous, and unseen by autograd.

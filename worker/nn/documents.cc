@@ -7,14 +7,13 @@
 #include <algorithm>
 #include <vector>
 
-#include "worker/nn/attend.h"
 #include "worker/nn/host_copy.h"
 
 namespace baton::nn {
 
-Documents::Documents(const Tensor& numbers, at::Device device)
+Documents::Documents(const at::Tensor& numbers, at::Device device)
     : samples_(numbers.size(0)), length_(numbers.size(1)) {
-  const Tensor flat = numbers.contiguous();
+  const at::Tensor flat = numbers.contiguous();
   const auto* number = flat.const_data_ptr<int64_t>();
   std::vector<int32_t> starts = {0};
   for (int64_t end = 1; end <= flat.numel(); ++end) {
@@ -25,11 +24,12 @@ Documents::Documents(const Tensor& numbers, at::Device device)
   starts_ = ToDevice(at::tensor(starts), device);
 }
 
-const Tensor& Documents::Mask(at::ScalarType dtype) const {
+const at::Tensor& Documents::Mask(at::ScalarType dtype) const {
   if (mask_.defined()) return mask_;
-  const Tensor rows = at::arange(samples_ * length_, starts_.options()).view({samples_, length_});
-  const Tensor document = at::bucketize(rows, starts_, /*out_int32=*/true, /*right=*/true);
-  const Tensor visible = document.unsqueeze(2).eq(document.unsqueeze(1)).tril();
+  const at::Tensor rows =
+      at::arange(samples_ * length_, starts_.options()).view({samples_, length_});
+  const at::Tensor document = at::bucketize(rows, starts_, /*out_int32=*/true, /*right=*/true);
+  const at::Tensor visible = document.unsqueeze(2).eq(document.unsqueeze(1)).tril();
   mask_ =
       visible.new_full(visible.sizes(), Hidden(dtype), dtype).masked_fill_(visible, 0).unsqueeze(1);
   return mask_;

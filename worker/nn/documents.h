@@ -7,6 +7,10 @@
 
 namespace baton::nn {
 
+// Added to a score, it hides the key. It is finite in `dtype`, even on top of a position's bias, so
+// that a row with no key left has no NaN.
+constexpr double Hidden(at::ScalarType dtype) { return dtype == at::kHalf ? -0x1p15 : -1e30; }
+
 // Where the documents of one microbatch lie. Nothing here waits for the device. Not thread-safe.
 class Documents {
  public:

@@ -57,14 +57,14 @@ class Operations {
   Operations(const Operations&) = delete;
   Operations& operator=(const Operations&) = delete;
 
-  // Every product with a weight is one of these two. The weight's dimensions before the last are
-  // the outputs; x is [rows, inputs], and is converted to the weight's dtype.
+  // Every product with a weight is one of these two, or OutputLoss. The weight's dimensions before
+  // the last are the outputs; x is [rows, inputs], and is converted to the weight's dtype.
   Tensor Linear(const Operand& x, Parameter& weight);
   // As Linear, with one weight for each group along the first dimension.
   Tensor GroupedLinear(const Operand& x, Parameter& weight, const SharedGroups& rows,
                        const Ends& ends);
 
-  // Makes the backward of those two keep their weight gradients for ComputeWeightGradients.
+  // Makes the backward of all three keep their weight gradients for ComputeWeightGradients.
   void DeferWeightGradients() { defer_ = true; }
   void ComputeWeightGradients();
   // Calls `action` now, or in its turn among the deferred weight gradients.
@@ -112,8 +112,8 @@ class Operations {
 
   // Adds the cross-entropy of Linear(x, weight), summed over rows, to the fp64 `total` if that is
   // defined. Each rank of `group` has part of the vocabulary. Only a few rows' logits exist at a
-  // time: with gradients on, all the work is left to the backward, which needs them too. The result
-  // stands for the loss in the graph, and has no value.
+  // time, unless weight gradients are deferred: with gradients on, all the work is left to the
+  // backward, which needs them too. The result stands for the loss in the graph, and has no value.
   Tensor OutputLoss(const Tensor& x, Parameter& weight, const Tensor& targets,
                     const comm::Communicator& group, const Tensor& total);
 

@@ -54,8 +54,8 @@ ParameterStore::ParameterStore(const v1::JobSpec& job, const comm::Groups& group
     const int zero_stage = bucket.replicas->connected() ? job.parallelism().zero_stage() : 0;
     const int64_t part = plan.elements / bucket.replicas->size();
     const int index = bucket.replicas->index();
-    bucket.held = zero_stage == 0 ? schedules::Range{0, plan.elements}
-                                  : schedules::Range{index * part, (index + 1) * part};
+    bucket.owned = {index * part, (index + 1) * part};
+    bucket.held = zero_stage == 0 ? schedules::Range{0, plan.elements} : bucket.owned;
     bucket.transient_gradients = zero_stage >= 2;
     bucket.transient_weights = zero_stage >= 3;
     bucket.held_weights = HeldPart(bucket.weights, bucket.held, bucket.transient_weights);
@@ -64,14 +64,14 @@ ParameterStore::ParameterStore(const v1::JobSpec& job, const comm::Groups& group
   }
 }
 
-Parameter* ParameterStore::Find(spec::Role role, int layer) {
+Parameter* ParameterStore::Find(Role role, int layer) {
   const auto found = std::ranges::find_if(parameters_, [&](const Parameter& parameter) {
     return parameter.declaration.role == role && parameter.declaration.layer == layer;
   });
   return found == parameters_.end() ? nullptr : &*found;
 }
 
-Parameter& ParameterStore::Get(spec::Role role, int layer) {
+Parameter& ParameterStore::Get(Role role, int layer) {
   Parameter* parameter = Find(role, layer);
   TORCH_CHECK(parameter != nullptr, "layer ", layer, " lacks a parameter that its model needs");
   return *parameter;

@@ -10,8 +10,8 @@
 
 #include "checkpoint/box.h"
 #include "kernels/kernels.h"
+#include "parameters/declaration.h"
 #include "schedules/sharding.h"
-#include "spec/parameters.h"
 #include "worker/comm/communicator.h"
 
 namespace baton::nn {
@@ -21,7 +21,7 @@ class Products;
 // This rank's part of a declared parameter. Autograd does not know it: operations write its
 // gradient themselves.
 struct Parameter {
-  spec::ParameterDeclaration declaration;
+  ParameterDeclaration declaration;
   checkpoint::Box box;
   // Where it starts in its bucket.
   int64_t offset = 0;
@@ -60,6 +60,8 @@ struct Bucket {
   at::Tensor gradients;
   bool transient_weights = false;
   bool transient_gradients = false;
+  // This replica's share, which it alone counts in the norm and saves.
+  schedules::Range owned;
   // The elements that this rank updates, and their lasting weights and reduced gradient.
   schedules::Range held;
   at::Tensor held_weights;
@@ -79,8 +81,8 @@ class ParameterStore {
                  const at::TensorOptions& options, bool with_gradients = true);
 
   // Null if this rank has no such parameter.
-  Parameter* Find(spec::Role role, int layer = spec::kNoLayer);
-  Parameter& Get(spec::Role role, int layer = spec::kNoLayer);
+  Parameter* Find(Role role, int layer = kNoLayer);
+  Parameter& Get(Role role, int layer = kNoLayer);
 
   const std::vector<Bucket>& buckets() const { return buckets_; }
 

@@ -55,10 +55,8 @@ ShardedAdamW::ShardedAdamW(v1::Optimizer settings, const nn::ParameterStore& par
     const at::Tensor master = bucket.held_weights.to(at::kFloat);
     const kernels::AdamWState state{master, master.new_zeros(master.sizes()),
                                     master.new_zeros(master.sizes())};
-    const int64_t part = bucket.weights.size(0) / bucket.replicas->size();
-    const int index = bucket.replicas->index();
     AppendSlices(bucket, bucket.held, state, held_);
-    AppendSlices(bucket, {index * part, (index + 1) * part}, state, owned_);
+    AppendSlices(bucket, bucket.owned, state, owned_);
     bucket_ends_.push_back(held_.size());
   }
   for (const Slice& slice : owned_) {

@@ -27,12 +27,12 @@ absl::Status Fill(const Slice& slice, const at::Tensor& tensor,
                   absl::FunctionRef<absl::Status(const checkpoint::Box&, float*)> read) {
   const at::Tensor host =
       tensor.is_cpu() ? tensor : tensor.new_empty(tensor.sizes(), at::device(at::kCPU));
-  auto* place = host.mutable_data_ptr<float>();
-  for (const checkpoint::Box& box : BoxesOf(slice)) {
-    RETURN_IF_ERROR(read(box, place));
-    place += box.elements();
-    Activity::Current().Tick();
-  }
+  RETURN_IF_ERROR(checkpoint::ReadFlatRange(slice.parameter->box, slice.begin, slice.end,
+                                            host.mutable_data_ptr<float>(),
+                                            [&](const checkpoint::Box& box, float* place) {
+                                              Activity::Current().Tick();
+                                              return read(box, place);
+                                            }));
   if (!tensor.is_cpu()) tensor.copy_(host);
   return absl::OkStatus();
 }
@@ -92,7 +92,7 @@ absl::Span<const checkpoint::TensorSlice> HostState::Describe(
     absl::FunctionRef<const float*(const at::Tensor&)> on_host) {
   slices_.clear();
   for (const Slice& slice : optimizer_.owned()) {
-    const spec::ParameterDeclaration& declaration = slice.parameter->declaration;
+    const ParameterDeclaration& declaration = slice.parameter->declaration;
     for (const auto& [kind, tensor] : StateOf(slice)) {
       const float* place = on_host(tensor);
       for (const checkpoint::Box& box : BoxesOf(slice)) {

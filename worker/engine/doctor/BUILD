@@ -11,7 +11,7 @@ cc_library(
         "examiner.h",
         "network.h",
     ],
-    visibility = ["//worker/engine:__pkg__"],
+    visibility = ["//worker/engine/main:__pkg__"],
     deps = [
         "//base:address",
         "//base:version",

@@ -7,6 +7,7 @@
 #include "worker/engine/device.h"
 #include "worker/engine/doctor/collectives.h"
 #include "worker/engine/doctor/network.h"
+#include "worker/engine/self_check.h"
 
 #ifdef USE_C10D_NCCL
 #include <ATen/cuda/CUDAContextLight.h>
@@ -57,11 +58,7 @@ Device Open(const v1::DoctorRequest& request) {
 
 v1::Runtime CheckKernels(const Device& device) {
   v1::Runtime runtime = device.Describe(/*ranks=*/1);
-  for (const kernels::Mismatch& mismatch : device.CheckKernels()) {
-    v1::KernelFallback& fallback = *runtime.add_kernel_fallbacks();
-    fallback.set_kernel(mismatch.kernel);
-    fallback.set_reason(mismatch.reason);
-  }
+  runtime.MergeFrom(FindFaultyKernels(device, /*rank=*/0));
   return runtime;
 }
 

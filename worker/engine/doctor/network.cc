@@ -63,7 +63,8 @@ class Stopwatch {
 
   double Latency() const {
     constexpr int kTries = 20;
-    return Best(kTries, [&] { return group_.AllReduce(token_); });
+    // On one machine, a small sum would go through shared memory.
+    return Best(kTries, [&] { return group_.AllReduceMax(token_); });
   }
 
  private:

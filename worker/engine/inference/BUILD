@@ -12,7 +12,7 @@ cc_library(
         "inference.h",
         "report.h",
     ],
-    visibility = ["//worker/engine:__pkg__"],
+    visibility = ["//worker/engine/main:__pkg__"],
     deps = [
         ":sampling",
         "//base:file_system",

@@ -27,7 +27,7 @@ std::vector<int32_t> Likeliest(std::span<const float> logits, size_t count) {
 
 // In [0, 1).
 double Uniform(int64_t seed, int64_t position) {
-  return static_cast<double>(StableHash(Mix(seed), position) >> 11) * 0x1p-53;
+  return UnitInterval(StableHash(Mix(seed), position));
 }
 
 }  // namespace

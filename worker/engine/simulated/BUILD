@@ -42,7 +42,6 @@ cc_test(
         "//data:testing",
         "//kernels:reference",
         "//kernels:testing",
-        "//schedules:sharding",
         "//worker/comm",
         "//worker/comm:connect",
         "//worker/comm:recording_backend",

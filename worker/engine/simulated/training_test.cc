@@ -72,7 +72,7 @@ int64_t AllowedWaits(const v1::JobSpec& job, int rank, Abilities abilities) {
   if (abilities.grouped && job.parallelism().expert() == 1) return 1;
   int64_t layers = 0;
   for (const schedules::Bucket& bucket : schedules::BucketsOf(job, rank)) {
-    layers += std::ranges::count(bucket.shards, spec::Role::kRouter,
+    layers += std::ranges::count(bucket.shards, Role::kRouter,
                                  [](const schedules::Shard& x) { return x.declaration.role; });
   }
   const v1::Training& training = job.training();
@@ -126,23 +126,15 @@ Experiment Fp8(const Experiment& experiment, std::string_view settings) {
       .With(absl::StrCat("precision { fp8 { ", settings, " } }"));
 }
 
-constexpr std::string_view kBf16 = "precision { dtype: DTYPE_BF16 }";
 constexpr std::string_view kFp16 =
     "precision { dtype: DTYPE_FP16 loss_scale { initial: 256 minimum: 1 } }";
-constexpr std::string_view kLayers = "training { recompute: RECOMPUTE_LAYERS }";
-constexpr std::string_view kExperts = "training { recompute: RECOMPUTE_EXPERTS }";
 constexpr std::string_view kSplit = "parallelism { encoder_stages: 1 }";
-constexpr std::string_view kDropout =
-    "model { dropout: 0.1 attention_dropout: 0.2 activation_dropout: 0.15 }";
 // Rounding may flip a near tie between experts, which choosing all of them rules out.
 constexpr std::string_view kAllExperts = "model { moe { top_k: 4 } }";
 // It also grows with every layer of unscaled attention.
 constexpr std::string_view kShallow =
     "model { num_layers: 1 num_decoder_layers: 1 activation: ACTIVATION_GEGLU }";
 constexpr std::string_view kTensorwise = "recipe: FP8_RECIPE_TENSORWISE";
-constexpr std::string_view kDelayed =
-    "recipe: FP8_RECIPE_DELAYED format: FP8_FORMAT_HYBRID amax_history: 3";
-constexpr std::string_view kBlockwise = "recipe: FP8_RECIPE_BLOCKWISE";
 constexpr std::string_view kMxfp8 = "recipe: FP8_RECIPE_MXFP8 reuse_quantized_weights: true";
 constexpr std::string_view kSquares =
     "recipe: FP8_RECIPE_MXFP8_32X32 reuse_quantized_weights: true";
@@ -198,7 +190,7 @@ TEST(TrainingTest, GroupedProductsTakeExpertsAndRanksWithoutTokens) {
   Experiment experiment = Gpt().On(2, 2).With(Moe("top_k: 1 renormalize: false")).With(kBf16);
   // Equal scores send every token to expert 0.
   experiment.edit = [](const optimizer::Slice& slice) {
-    if (slice.parameter->declaration.role == spec::Role::kRouter) slice.state.master.zero_();
+    if (slice.parameter->declaration.role == Role::kRouter) slice.state.master.zero_();
   };
   for (const Observation& seen :
        {Simulate(experiment, kGrouped).seen, Simulate(Fp8(experiment, kMxfp8), kGrouped).seen,

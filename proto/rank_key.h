@@ -1,12 +1,12 @@
-#ifndef BATON_WORKER_AGENT_RANK_KEY_H_
-#define BATON_WORKER_AGENT_RANK_KEY_H_
+#ifndef BATON_PROTO_RANK_KEY_H_
+#define BATON_PROTO_RANK_KEY_H_
 
 #include <compare>
 #include <string>
 
 #include "baton/v1/worker.pb.h"
 
-namespace baton::agent {
+namespace baton {
 
 // A RankId that can key a map.
 struct RankKey {
@@ -27,6 +27,6 @@ inline v1::RankId IdOf(const RankKey& key) {
   return id;
 }
 
-}  // namespace baton::agent
+}  // namespace baton
 
-#endif  // BATON_WORKER_AGENT_RANK_KEY_H_
+#endif  // BATON_PROTO_RANK_KEY_H_

@@ -3,7 +3,6 @@
 // `baton doctor` that need tensors.
 
 #include <ATen/Parallel.h>
-#include <sys/resource.h>
 
 #include <cstdlib>
 #include <exception>
@@ -13,6 +12,7 @@
 #include <string_view>
 
 #include "absl/debugging/failure_signal_handler.h"
+#include "base/machine.h"
 #include "base/message_channel.h"
 #include "google/protobuf/util/json_util.h"
 #include "worker/comm/backends.h"
@@ -28,14 +28,6 @@
 
 namespace baton::engine {
 namespace {
-
-// Rank 0 holds two connections for each rank.
-void RaiseFileLimit() {
-  rlimit limit = {};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 // The engine's edge: no exception passes it.
 v1::EngineEvent RunToEnd(Rank& rank) {
@@ -89,6 +81,7 @@ void PrepareProcess(int threads) {
   absl::InstallFailureSignalHandler({});
   KeepFreedMemory();
   at::set_num_threads(threads);
+  // Rank 0 holds two connections for each rank.
   RaiseFileLimit();
 }
 

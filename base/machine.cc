@@ -1,6 +1,7 @@
-#include "worker/agent/machine.h"
+#include "base/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,7 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
-namespace baton::agent {
+namespace baton {
 namespace {
 
 // The folders of this process's cgroup and of those above it, innermost first. A container may see
@@ -77,6 +78,13 @@ int UsableCores() {
   return std::max(cores, 1);
 }
 
+void RaiseFileLimit() {
+  rlimit limit = {};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 std::optional<double> CpuQuota(const std::string& root) {
   std::optional<double> tightest;
   for (const std::string& folder : CgroupFolders(root, "cpu")) {
@@ -85,6 +93,17 @@ std::optional<double> CpuQuota(const std::string& root) {
     }
   }
   return tightest;
+}
+
+int64_t UsableMemory(const std::string& root) {
+  int64_t bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  for (const std::string& folder : CgroupFolders(root, "memory")) {
+    // Without a limit, version 2 writes "max" and version 1 a huge number.
+    for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
+      if (int64_t limit = 0; std::ifstream(folder + file) >> limit) bytes = std::min(bytes, limit);
+    }
+  }
+  return bytes;
 }
 
 int64_t OutOfMemoryKills(const std::string& root) {
@@ -96,4 +115,4 @@ int64_t OutOfMemoryKills(const std::string& root) {
   return KillsIn(root + "/proc/vmstat").value_or(0);
 }
 
-}  // namespace baton::agent
+}  // namespace baton

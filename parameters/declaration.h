@@ -1,5 +1,5 @@
-#ifndef BATON_SPEC_PARAMETERS_H_
-#define BATON_SPEC_PARAMETERS_H_
+#ifndef BATON_PARAMETERS_DECLARATION_H_
+#define BATON_PARAMETERS_DECLARATION_H_
 
 #include <cstdint>
 #include <string>
@@ -7,7 +7,7 @@
 
 #include "baton/v1/job.pb.h"
 
-namespace baton::spec {
+namespace baton {
 
 // In an MLP's shape, `matrices` is 2 for a gated activation (gate, then up) and else 1.
 enum class Role {
@@ -61,6 +61,11 @@ inline bool IsT5(const v1::Model& model) { return model.architecture() == v1::AR
 
 inline bool IsGated(v1::Activation activation) {
   return activation != v1::ACTIVATION_RELU && activation != v1::ACTIVATION_GELU;
+}
+
+// The size of one head's value.
+inline int ValueDim(const v1::Model& model) {
+  return model.has_latent_attention() ? model.latent_attention().value_dim() : model.head_dim();
 }
 
 // A model is a sequence of blocks, the units that pipeline stages are made of.
@@ -131,6 +136,8 @@ struct ParameterDeclaration {
   bool always_fp32 = false;
 
   int64_t elements() const;
+  // Those that one token passes through.
+  int64_t active_elements(const v1::Model& model) const;
   // Gains start at one and take no weight decay.
   bool is_gain() const { return shape.size() == 1 && is_trained(); }
   // A selection bias starts at zero and has no gradient: the experts' load moves it.
@@ -148,6 +155,6 @@ struct ParameterCount {
 
 ParameterCount CountParameters(const v1::Model& model);
 
-}  // namespace baton::spec
+}  // namespace baton
 
-#endif  // BATON_SPEC_PARAMETERS_H_
+#endif  // BATON_PARAMETERS_DECLARATION_H_

@@ -1,7 +1,7 @@
-#ifndef BATON_WORKER_AGENT_MESSAGE_LIMITS_H_
-#define BATON_WORKER_AGENT_MESSAGE_LIMITS_H_
+#ifndef BATON_PROTO_MESSAGE_LIMITS_H_
+#define BATON_PROTO_MESSAGE_LIMITS_H_
 
-namespace baton::agent {
+namespace baton {
 
 // What a controller accepts. docs/security.md states these.
 
@@ -10,6 +10,6 @@ inline constexpr int kMaxMessageBytes = 4 << 20;
 // A worker's id, name, node or build, or a job's id.
 inline constexpr int kMaxNameBytes = 256;
 
-}  // namespace baton::agent
+}  // namespace baton
 
-#endif  // BATON_WORKER_AGENT_MESSAGE_LIMITS_H_
+#endif  // BATON_PROTO_MESSAGE_LIMITS_H_

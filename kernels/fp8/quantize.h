@@ -1,5 +1,5 @@
-#ifndef BATON_KERNELS_CUDA_QUANTIZE_H_
-#define BATON_KERNELS_CUDA_QUANTIZE_H_
+#ifndef BATON_KERNELS_FP8_QUANTIZE_H_
+#define BATON_KERNELS_FP8_QUANTIZE_H_
 
 #include <cstdint>
 
@@ -45,4 +45,4 @@ void LaunchTransposeCodes(Queue& queue, const Fp8Operand& operand, int64_t padde
 
 }  // namespace baton::kernels::cuda
 
-#endif  // BATON_KERNELS_CUDA_QUANTIZE_H_
+#endif  // BATON_KERNELS_FP8_QUANTIZE_H_

@@ -1,4 +1,4 @@
-#include "spec/parameters.h"
+#include "parameters/declaration.h"
 
 #include <algorithm>
 #include <functional>
@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace baton::spec {
+namespace baton {
 namespace {
 
 std::vector<int> Between(int first, int last) {
@@ -204,15 +204,17 @@ std::vector<ParameterDeclaration> DeclareParameters(const v1::Model& model) {
   return Declarer(model).DeclareAll();
 }
 
+int64_t ParameterDeclaration::active_elements(const v1::Model& model) const {
+  return expert_dimension == kNotSharded ? elements() : elements() / shape[0] * model.moe().top_k();
+}
+
 ParameterCount CountParameters(const v1::Model& model) {
   ParameterCount count;
   for (const ParameterDeclaration& parameter : DeclareParameters(model)) {
     count.total += parameter.elements();
-    count.active += parameter.expert_dimension == kNotSharded
-                        ? parameter.elements()
-                        : parameter.elements() / parameter.shape[0] * model.moe().top_k();
+    count.active += parameter.active_elements(model);
   }
   return count;
 }
 
-}  // namespace baton::spec
+}  // namespace baton

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "kernels/cuda/quantize.cuh"
-#include "kernels/cuda/quantize.h"
 #include "kernels/cuda/threads.cuh"
 #include "kernels/fp8/arithmetic.h"
+#include "kernels/fp8/quantize.cuh"
+#include "kernels/fp8/quantize.h"
 
 namespace baton::kernels::cuda {
 namespace {

@@ -1,38 +1,16 @@
-#ifndef BATON_WORKER_AGENT_CHILD_PROCESS_H_
-#define BATON_WORKER_AGENT_CHILD_PROCESS_H_
+#ifndef BATON_BASE_CHILD_PROCESS_H_
+#define BATON_BASE_CHILD_PROCESS_H_
 
 #include <sys/types.h>
-#include <unistd.h>
 
 #include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/owned_fd.h"
 
-namespace baton::agent {
-
-// Closes a file descriptor.
-class OwnedFd {
- public:
-  explicit OwnedFd(int fd = -1) : fd_(fd) {}
-  OwnedFd(OwnedFd&& other) noexcept : fd_(other.Release()) {}
-  OwnedFd& operator=(OwnedFd&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~OwnedFd() { Close(); }
-
-  int get() const { return fd_; }
-  int Release() { return std::exchange(fd_, -1); }
-  void Close() {
-    if (fd_ >= 0) close(Release());
-  }
-
- private:
-  int fd_;
-};
+namespace baton {
 
 // The two ends of a pipe, in which the child writes, or of a socket pair.
 struct FdPair {
@@ -46,7 +24,7 @@ absl::StatusOr<FdPair> MakeSocketPair();
 struct Command {
   // The first is the program's path.
   std::vector<std::string> arguments;
-  // Laid over this process's environment, from which the worker's token is left out.
+  // Laid over this process's environment, from which Baton's token is left out.
   std::map<std::string, std::string> environment;
   // What the child gets as descriptors 1, 2 and so on. It reads /dev/null, and inherits no others.
   std::vector<int> descriptors;
@@ -59,6 +37,10 @@ struct Command {
 // thread must be the one to wait for it.
 absl::StatusOr<pid_t> Spawn(const Command& command);
 
+// With SIGCHLD ignored, which a process can inherit, the kernel would discard exit statuses.
+// Spawn calls this itself.
+void KeepExitStatuses();
+
 // Blocks until the child has ended, but leaves it to Reap: until then its id cannot be reused, and
 // is safe to signal.
 void AwaitEnd(pid_t child);
@@ -69,6 +51,6 @@ int Reap(pid_t child);
 // "exited with status 3", or "was killed by signal 11 (Segmentation fault)".
 std::string DescribeWaitStatus(int status);
 
-}  // namespace baton::agent
+}  // namespace baton
 
-#endif  // BATON_WORKER_AGENT_CHILD_PROCESS_H_
+#endif  // BATON_BASE_CHILD_PROCESS_H_

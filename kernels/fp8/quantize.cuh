@@ -1,5 +1,5 @@
-#ifndef BATON_KERNELS_CUDA_QUANTIZE_CUH_
-#define BATON_KERNELS_CUDA_QUANTIZE_CUH_
+#ifndef BATON_KERNELS_FP8_QUANTIZE_CUH_
+#define BATON_KERNELS_FP8_QUANTIZE_CUH_
 
 #include <bit>
 #include <cstdint>
@@ -221,4 +221,4 @@ __device__ __forceinline__ void WriteRun(const Slabs& slabs, const Slab& slab,
 
 }  // namespace baton::kernels::cuda
 
-#endif  // BATON_KERNELS_CUDA_QUANTIZE_CUH_
+#endif  // BATON_KERNELS_FP8_QUANTIZE_CUH_

@@ -1,9 +1,10 @@
-#include "worker/agent/child_process.h"
+#include "base/child_process.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
@@ -13,9 +14,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "worker/agent/credentials.h"
+#include "base/token.h"
 
-namespace baton::agent {
+namespace baton {
 namespace {
 
 // The same on every architecture. The C library may be older than the call.
@@ -94,15 +95,14 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
   return pointers;
 }
 
-// With SIGCHLD ignored, which a process can inherit, the kernel would discard exit statuses.
+}  // namespace
+
 void KeepExitStatuses() {
   struct sigaction action = {};
   if (sigaction(SIGCHLD, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) {
     signal(SIGCHLD, SIG_DFL);
   }
 }
-
-}  // namespace
 
 absl::StatusOr<FdPair> MakePipe() {
   int ends[2];
@@ -168,4 +168,4 @@ std::string DescribeWaitStatus(int status) {
                       ")");
 }
 
-}  // namespace baton::agent
+}  // namespace baton
