@@ -1,4 +1,5 @@
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <string>
 
@@ -17,11 +18,10 @@
 #include "cli/model/arguments.h"
 #include "cli/plan/command.h"
 #include "cli/schedule/command.h"
+#include "cli/validators.h"
 
 namespace baton::cli {
 namespace {
-
-CLI::Validator Count() { return CLI::Range(1, 1 << 16).description(""); }
 
 // Adds a command whose options have a member `json`. `declare` declares the others.
 template <typename Options>
@@ -44,7 +44,7 @@ void AddLocalClusterOptions(CLI::App& command, int& devices) {
   command
       .add_option("--devices", devices,
                   "The most ranks for `parallelism: auto`; by default one a GPU, or one on the CPU")
-      ->check(Count());
+      ->check(SmallCount());
   command.add_flag_callback(
       "--verbose", [] { absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo); },
       "Show the controller's and the worker's logs");
@@ -60,7 +60,7 @@ void AddRunOptions(CLI::App& command, RunOptions& options) {
       ->type_name("ADDRESS");
   command
       .add_option("--threads", options.threads, "Threads a rank; by default, a share of the cores")
-      ->check(Count());
+      ->check(SmallCount());
   AddLocalClusterOptions(command, options.devices);
 }
 
@@ -134,5 +134,8 @@ int main(int argc, char** argv) {
   if (exit == Exit::kSuccess && (fflush(stdout) != 0 || ferror(stdout) != 0)) {
     exit = baton::cli::Fail(absl::DataLossError("cannot write to standard output"));
   }
-  return static_cast<int>(exit);
+  // gRPC's threads outlive its channels, and would crash in what exit handlers free, OpenSSL's
+  // above all.
+  fflush(nullptr);
+  std::_Exit(static_cast<int>(exit));
 }

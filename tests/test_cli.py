@@ -9,11 +9,12 @@ import socket
 import subprocess
 
 import pytest
-from cluster import ENDLESS, HELD_STEP, HOLDABLE, SAVED_STEP, TWO_RANKS, losses
+from cluster import ENDLESS, HELD_STEP, HOLDABLE, SAVED_STEP, TWO_RANKS, first_json_line, losses
 from file_faults import FileFaults
 from harness import (
     ROOT,
     baton,
+    baton_json,
     children,
     is_running,
     make_text,
@@ -114,7 +115,7 @@ def test_a_bad_job_gets_every_problem_before_anything_starts(tmp_path, nobody, c
         ["bad.yaml:9", "training.global_batch_size"],
         ["bad.yaml:10", "parallelism.expert"],
     ]
-    report = json.loads(baton(command, "bad.yaml", "--json", **options).stdout)
+    report = baton_json(command, "bad.yaml", **options)
     assert report["valid"] is False
     assert report["problems"][1] == {
         "severity": "error",
@@ -129,7 +130,7 @@ def test_a_bad_job_gets_every_problem_before_anything_starts(tmp_path, nobody, c
 def test_validate_gives_the_resolved_job_which_is_a_job_file(tmp_path):
     folder = tmp_path / "runs [1] é*"
     job = write_job(folder, data={"sources": [{"path": "corp*.txt"}]})
-    report = json.loads(baton("validate", job.relative_to(tmp_path), "--json", cwd=tmp_path).stdout)
+    report = baton_json("validate", job.relative_to(tmp_path), cwd=tmp_path)
     layer = 2 * 32 + 32 * (32 + 16 + 16 + 32) + 4 * 32
     assert report["parameters"] == 2 * 257 * 32 + 32 + 2 * (layer + 4 * 3 * 24 * 32)
     assert report["active_parameters"] == 2 * 257 * 32 + 32 + 2 * (layer + 2 * 3 * 24 * 32)
@@ -138,12 +139,12 @@ def test_validate_gives_the_resolved_job_which_is_a_job_file(tmp_path):
 
     again = tmp_path / "resolved.json"
     again.write_text(json.dumps(report["job"]))
-    assert json.loads(baton("validate", again, "--json").stdout) == report
+    assert baton_json("validate", again) == report
 
 
 def test_the_manual_names_every_key(tmp_path):
     job = write_job(tmp_path, optimizer={"decay": "wsd"}, precision={"dtype": "fp32"})
-    resolved = json.loads(baton("validate", job, "--json").stdout)["job"]
+    resolved = baton_json("validate", job)["job"]
     keys = set(re.findall(r'"(\w+)":', json.dumps(resolved)))
     manual = (ROOT / "docs/job-file.md").read_text()
     assert [key for key in keys if not re.search(rf"[`.]{key}[`.[]", manual)] == []
@@ -196,7 +197,7 @@ def test_run_reports_progress_and_a_result_and_leaves_nothing(tmp_path):
     assert os.listdir(scratch) == []
 
     # A finished job succeeds again without training, and shows each step once.
-    status = json.loads(baton("run", job, "--metrics-file", metrics, "--json").stdout)
+    status = baton_json("run", job, "--metrics-file", metrics)
     assert (status["state"], status["step"]) == ("succeeded", 6)
     assert status["checkpoint"] == status["resumed_from"] == {"step": 6, "path": str(checkpoint)}
     assert losses(read_metrics(metrics)) == losses(steps)
@@ -318,15 +319,14 @@ def test_a_metrics_file_that_cannot_be_written(tmp_path):
 
 def start_controller(spawn, state, listen="127.0.0.1:0"):
     controller = spawn("baton", "controller", "--listen", listen, "--state-dir", state, "--json")
-    line = wait_until(controller.stdout_text, "the controller's address")
-    return controller, json.loads(line)["address"]
+    return controller, first_json_line(controller)["address"]
 
 
 def test_clients_report_on_a_cluster_and_outlast_a_restart(tmp_path, spawn):
     controller, address = start_controller(spawn, tmp_path / "state")
     options = {"env": os.environ | {"BATON_CONTROLLER": address}}
     job = write_job(tmp_path)
-    submitted = json.loads(baton("submit", job, "--json", **options).stdout)
+    submitted = baton_json("submit", job, **options)
     assert (submitted["state"], submitted["step"]) == ("pending", 0)
     assert "tiny" in baton("submit", job, status=2, **options).stderr
     assert "absent" in baton("status", "absent", status=1, **options).stderr
@@ -352,10 +352,17 @@ def test_clients_report_on_a_cluster_and_outlast_a_restart(tmp_path, spawn):
     baton("submit", write_job(tmp_path, name="endless", training=ENDLESS), **options)
     assert "endless was cancelled" in baton("cancel", "endless", **options).stdout
     baton("wait", "endless", status=1, **options)
-    jobs = json.loads(baton("list", "--json", **options).stdout)["jobs"]
+    jobs = baton_json("list", **options)["jobs"]
     assert [(job["name"], job["state"]) for job in jobs] == [
         ("endless", "cancelled"),
         ("tiny", "succeeded"),
     ]
     worker.send_signal(signal.SIGINT)
     assert worker.wait(90) == 0
+
+
+def test_no_exit_handler_runs_beside_grpcs_threads():
+    # OpenSSL's frees what a TLS channel's thread may still use. The loader's own comes after it.
+    loader = baton("--version", env=os.environ | {"LD_DEBUG": "files"}).stderr
+    assert "calling init" in loader
+    assert "calling fini" not in loader
