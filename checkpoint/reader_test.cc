@@ -155,7 +155,11 @@ TEST_F(CheckpointTest, CommitsOnlyAnExactCover) {
     return Commit(id_, TinyManifest(7), ranks, {});
   };
   EXPECT_THAT(commit({shards[0]}), FailsWith("exp_avg of embedding: only 7 of its 15 elements"));
-  EXPECT_THAT(commit({shards[0], shards[1], shards[1]}), FailsWith("is stored twice"));
+  v1::RankShards again = shards[1];
+  EXPECT_THAT(commit({shards[0], shards[1], again}), FailsWith("model-00001.safetensors twice"));
+  again.mutable_files(0)->set_name(ModelFile(2));
+  again.mutable_files(1)->set_name(OptimizerFile(2));
+  EXPECT_THAT(commit({shards[0], shards[1], again}), FailsWith("is stored twice"));
   EXPECT_THAT(commit({}), FailsWith("no rank wrote the weight of embedding [5, 3]"));
   ASSERT_OK(files_.Remove(File(ModelFile(1))));
   EXPECT_THAT(commit(shards), FailsWith("every node must see the same checkpoint directory"));

@@ -45,7 +45,7 @@ TEST(StepToJson, WritesNullAndTheOptionalMembers) {
             )pb")),
             R"({"step":1,"lm_loss":null,"aux_loss":0.0,"grad_norm":null,"learning_rate":0.0,)"
             R"("step_seconds":0.0,"tokens_per_second":0.0,"validation_loss":0.0,"skipped":true,)"
-            R"("phase_seconds":{"a\u0022":0.5,"z":1.0}})");
+            R"("phase_seconds":{"a\"":0.5,"z":1.0}})");
 }
 
 TEST(StepToJson, WritesCountsAsIntegers) {
