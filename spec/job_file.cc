@@ -111,7 +111,7 @@ absl::StatusOr<std::string> AbsolutePath(std::string_view path) {
   if (path.empty() || (error && !path.starts_with('/'))) {
     return absl::InvalidArgumentError(absl::StrCat("`", path, "` is not a path"));
   }
-  absl::StatusOr<std::string> absolute = Absolute(current, std::string(path));
+  absl::StatusOr<std::string> absolute = Absolute("/", current / path);
   if (absolute.ok()) return absolute;
   return absl::InvalidArgumentError(absl::StrCat(path, " ", absolute.status().message()));
 }

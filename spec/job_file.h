@@ -14,7 +14,8 @@ namespace baton::spec {
 // its default. It adds no other default and checks no rule: pass both results on to Resolve.
 v1::JobSpec ReadJobFile(Problems& problems);
 
-// A path from a command line, as a job file in the current folder would take it.
+// A path from a command line, as a job file in the current folder would take it. A `~` is the
+// shell's to expand, and so stays.
 absl::StatusOr<std::string> AbsolutePath(std::string_view path);
 
 }  // namespace baton::spec

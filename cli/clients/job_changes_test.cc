@@ -1,6 +1,5 @@
 #include "cli/clients/job_changes.h"
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "base/status_macros.h"
@@ -100,8 +99,12 @@ TEST(JobChangesTest, ABlendReweighsOrReplacesTheSources) {
   EXPECT_EQ(replaced.sources(0).path(), std::filesystem::current_path() / "lang=en/[a,b].txt");
   EXPECT_EQ(replaced.sources(0).weight(), 2);
 
-  setenv("HOME", "/home/someone", /*replace=*/1);
-  EXPECT_EQ(WithBlend("~/a.txt=1")->data().sources(0).path(), "/home/someone/a.txt");
+  const testing::ScratchDirectory folder;
+  const std::string beside = folder.Write("far/a.txt", "");
+  std::filesystem::create_directory(folder.Path("far/target"));
+  std::filesystem::create_directory_symlink(folder.Path("far/target"), folder.Path("link"));
+  EXPECT_EQ(WithBlend(folder.Path("link/../a.txt=1"))->data().sources(0).path(),
+            std::filesystem::canonical(beside));
 
   EXPECT_THAT(WithBlend("1,2,3"), FailsWith("gives 3 weights, but the job has 2 sources"));
   EXPECT_THAT(WithBlend("a.txt"), FailsWith("`a.txt` is not a weight"));
